@@ -1,0 +1,119 @@
+# make          build/bridge, build/bridge-guest and the Lua module
+# make deps     install what those, the demo and the tests need (Debian; as root or with sudo)
+# make demo     an agent, a policy and an API, on loopback
+# make test     the busted suite; SPEC=path picks a part of it
+# make install  into PREFIX, under DESTDIR
+#
+# spec/checks.mk has the rest: lint, format, sanitize, interop, soak and fuzz.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LUADIR ?= $(PREFIX)/share/lua/5.4
+LIBDIR ?= $(PREFIX)/lib/lua/5.4
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+PACKAGES = build-essential pkg-config libuv1-dev libnghttp2-dev node-llhttp libssl-dev \
+	liblua5.4-dev lua-cjson-dev lua5.4 lua-cjson lua-busted lua-luv luarocks curl openssl
+
+# pkg-config is asked when a recipe runs, so that "make deps test" works on a fresh machine.
+library = $(shell $(PKG_CONFIG) $(1))
+CJSON = -llua5.4-cjson
+
+# llhttp: a built checkout in LLHTTP_DIR, an installed library, or the sources that Debian ships.
+ifdef LLHTTP_DIR
+LLHTTP_SOURCES = $(LLHTTP_DIR)/src
+LLHTTP_FLAGS = -isystem $(LLHTTP_DIR)/include
+else ifeq ($(shell $(PKG_CONFIG) --exists libllhttp 2>/dev/null && echo found),found)
+LLHTTP_FLAGS = $(call library,--cflags libllhttp)
+LLHTTP_LIBS = $(call library,--libs libllhttp)
+else
+LLHTTP_SOURCES = /usr/share/llhttp
+LLHTTP_FLAGS = -isystem /usr/share/include/llhttp
+endif
+
+# LuaRocks replaces CFLAGS, so what the build cannot do without is kept apart.
+SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DLLHTTP_STRICT_MODE=1 -Icsrc $(LLHTTP_FLAGS) \
+	$(patsubst -I%,-isystem %,$(call library,--cflags lua5.4 libuv libnghttp2 openssl))
+WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla
+HARDENING = -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+	-fstack-clash-protection -fPIC -fvisibility=hidden -ffunction-sections
+LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections
+
+C_SOURCES := $(wildcard csrc/*/*.c)
+LUA_SOURCES := $(shell find lua -name '*.lua' ! -name '*.d.lua' | sort)
+EMBEDDED := $(LUA_SOURCES) $(wildcard policies/*.lua)
+
+object = $(patsubst csrc/%.c,$(BUILD)/objects/%.o,$(1))
+ARCHIVED = $(call object,$(filter-out csrc/main/%,$(C_SOURCES))) $(BUILD)/objects/embedded.o \
+	$(if $(LLHTTP_SOURCES),$(patsubst %,$(BUILD)/objects/llhttp/%.o,api http llhttp))
+ARCHIVE = $(BUILD)/libbridge.a
+HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 openssl)
+GUEST_LINK ?= -static-pie -s -Wl,--defsym=getpwuid_r=guest_getpwuid_r
+GUEST_LIBS ?= $(CJSON) $(LLHTTP_LIBS) $(call library,--static --libs lua5.4 libuv-static libnghttp2)
+MODULE = $(BUILD)/lib/bridge
+
+all: $(BUILD)/bridge $(BUILD)/bridge-guest $(MODULE)/core.so $(MODULE)/bridge-guest
+
+$(BUILD)/bridge: $(call object,csrc/main/bridge.c csrc/main/program.c) $(ARCHIVE)
+	$(LINK) -pie -o $@ $^ $(HOST_LIBS) $(call library,--libs lua5.4)
+
+$(BUILD)/bridge-guest: $(call object,csrc/main/guest.c csrc/main/program.c) $(ARCHIVE)
+	$(LINK) $(GUEST_LINK) -o $@ $^ $(GUEST_LIBS)
+
+# The interpreter supplies Lua. Worker threads may outlive the state, so the code stays loaded.
+$(MODULE)/core.so: $(ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-z,nodelete,-u,luaopen_bridge_core -o $@ $^ $(HOST_LIBS)
+
+$(MODULE)/bridge-guest: $(BUILD)/bridge-guest
+	install -D $< $@
+
+$(ARCHIVE): $(ARCHIVED)
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/objects/%.o: csrc/%.c
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/objects/llhttp/%.o:
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -w -c -o $@ $(LLHTTP_SOURCES)/$*.c
+
+$(BUILD)/objects/embedded.o: csrc/bind/embed.sh $(EMBEDDED)
+	@mkdir -p $(@D)
+	sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -x c -c -o $@ -
+
+install: all
+	install -D -t "$(DESTDIR)$(BINDIR)" $(BUILD)/bridge $(BUILD)/bridge-guest
+	install -D -t "$(DESTDIR)$(LIBDIR)/bridge" $(MODULE)/core.so $(BUILD)/bridge-guest
+	for file in $(LUA_SOURCES:lua/%=%); do \
+	  install -D -m 644 lua/$$file "$(DESTDIR)$(LUADIR)/$$file" || exit; done
+
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+install_packages = dpkg -s $(1) >/dev/null 2>&1 || { $(AS_ROOT) apt-get update -q && \
+	$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $(1); }
+
+deps:
+	$(call install_packages,$(PACKAGES))
+
+# With "deps" among the goals, nothing is compiled before it has finished, even under -j.
+$(ARCHIVED) $(call object,$(C_SOURCES)): | $(filter deps,$(MAKECMDGOALS))
+
+TEST_ENV = BRIDGE_BUILD=$(abspath $(BUILD)) LUA_CPATH='$(abspath $(BUILD))/lib/?.so;;' \
+	LUA_PATH='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;'
+
+demo: all
+	@$(TEST_ENV) lua5.4 spec/demo/demo.lua
+
+clean:
+	rm -rf $(BUILD)
+
+include spec/checks.mk
+-include $(wildcard $(BUILD)/objects/*/*.d)
+
+.PHONY: all install deps demo clean
+.DELETE_ON_ERROR:

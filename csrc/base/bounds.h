@@ -1,0 +1,83 @@
+/* Every fixed limit and deadline. docs/limits.md is this file for users: change them together. */
+#pragma once
+
+#include <stddef.h>
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+
+/* HTTP, on every transport */
+#define MAX_HEAD_BYTES (16 * KIB)
+#define MAX_HEADERS 128
+#define MAX_PATH_SEGMENTS 128
+#define MAX_CHUNK_FRAMING_BYTES (16 * KIB)
+#define MAX_CONNECTIONS 2048
+#define MAX_EXCHANGES 4096
+#define HEAD_DEADLINE_MS 10000
+#define BODY_PAUSE_MS 30000
+#define BODY_DEADLINE_MS 300000
+#define WRITE_STALL_MS 30000
+#define KEEP_ALIVE_MS 75000
+#define LINGER_MS 10000
+
+/* The byte budget */
+#define BUDGET_BODIES 8
+#define MAX_OVERDRAFT_BYTES (4 * MIB)
+#define REQUEST_ROOM_WAIT_MS 900
+#define REPLY_ROOM_WAIT_MS 4000
+#define STREAM_BUFFER_BYTES (32 * KIB)
+
+/* Stopping, and the nesting of deadlines */
+#define DRAIN_MS 2000
+#define FLUSH_MS 1000
+#define GIVE_UP_MS 800
+#define GATEWAY_MARGIN_MS 5000
+
+/* Receipts */
+#define MAX_RECEIPTS 65536
+#define MAX_RECEIPT_KEY_BYTES 255
+#define MAX_STORED_REPLY_BYTES (8 * MIB)
+#define RECEIPT_LIFETIME_MS 3600000
+#define LATE_REPLY_MS 60000
+
+/* The upstream */
+#define CONNECT_MS 10000
+#define NEXT_ADDRESS_MS 2000
+#define MAX_IDLE_CONNECTIONS 1024
+#define IDLE_CONNECTION_MS 30000
+#define WRITE_REUSE_MS 500
+
+/* HTTP/2 */
+#define H2_MAX_NOISE_BYTES (256 * KIB)
+#define H2_GREETING_MS 10000
+#define H2_MAX_STREAMS 1024
+#define H2_PING_MS 5000
+#define H2_SILENT_PINGS 4
+#define H2_MAX_PINGS 1000
+#define H2_RESET_BURST 1000
+#define H2_RESETS_PER_SECOND 33
+#define H2_MAX_CONTINUATIONS 8
+#define H2_MAX_UNSENT_FRAMES 8192
+
+/* The queue */
+#define MAX_JSON_DEPTH 64
+#define QUEUE_MAX_OPEN 1024
+#define QUEUE_MAX_SCANNED 8192
+#define QUEUE_RESCAN_MS 250
+#define QUEUE_MAX_BACKOFF_MS 5000
+#define QUEUE_WATCHDOG_MS 20000
+#define QUEUE_STALE_MARGIN_MS 2000
+#define JOB_DEADLINE_MS 10000
+#define MAX_HUNG_JOBS 16
+#define JOURNAL_GENERATION_IDS 65536
+
+/* Policies */
+#define MAX_SECRET_BYTES (16 * KIB)
+#define MIN_MASKED_BYTES 8
+#define MAX_POLICY_FILE_BYTES (4 * MIB)
+#define POLICY_MEMORY_BYTES (128 * MIB)
+#define LOAD_INSTRUCTIONS 200000000
+#define LOAD_CPU_MS 5000
+#define HOOK_INSTRUCTIONS 10000000
+#define HOOK_CPU_MS 500
+#define MAX_HOOK_JSON_BYTES MIB

@@ -1,0 +1,60 @@
+#include "base/budget.h"
+
+#include "base/bounds.h"
+
+void budget_init(budget_t *budget) {
+  *budget = (budget_t){0};
+  for (int use = 0; use < BUDGET_USES; use++) list_init(&budget->waiting[use]);
+}
+
+static bool try_grant(budget_claim_t *claim) {
+  budget_t *budget = claim->budget;
+  size_t more = claim->wanted - claim->held;
+  size_t total = budget->held[BUDGET_REPLY] + budget->held[BUDGET_REQUEST] + more;
+  if (total > BUDGET_BODIES * budget->share) return false;
+  if (claim->use == BUDGET_REQUEST &&
+      budget->held[BUDGET_REQUEST] + more > (BUDGET_BODIES - 1) * budget->share)
+    return false;
+  budget->held[claim->use] += more;
+  claim->held = claim->wanted;
+  list_remove(&claim->link);
+  return true;
+}
+
+static void serve_waiting(budget_t *budget) {
+  for (int use = 0; use < BUDGET_USES; use++) {
+    LIST_EACH (link, &budget->waiting[use]) {
+      budget_claim_t *claim = CONTAINER_OF(link, budget_claim_t, link);
+      if (try_grant(claim)) claim->on_grant(claim);
+    }
+    /* What is free now is being saved up for a reply. */
+    if (!list_is_empty(&budget->waiting[use])) return;
+  }
+}
+
+void budget_set_share(budget_t *budget, size_t share) {
+  budget->share = share;
+  serve_waiting(budget);
+}
+
+bool budget_raise(budget_claim_t *claim, size_t total) {
+  if (total > claim->wanted) claim->wanted = total;
+  if (budget_is_waiting(claim)) return false;
+  if (claim->wanted == claim->held) return true;
+  bool behind_replies =
+      claim->use == BUDGET_REQUEST && !list_is_empty(&claim->budget->waiting[BUDGET_REPLY]);
+  if (!behind_replies && try_grant(claim)) return true;
+  list_append(&claim->budget->waiting[claim->use], &claim->link);
+  return false;
+}
+
+void budget_lower(budget_claim_t *claim, size_t total) {
+  bool changed = budget_is_waiting(claim) || total < claim->held;
+  list_remove(&claim->link);
+  if (total < claim->held) {
+    claim->budget->held[claim->use] -= claim->held - total;
+    claim->held = total;
+  }
+  claim->wanted = claim->held;
+  if (changed) serve_waiting(claim->budget);
+}

@@ -1,0 +1,20 @@
+/* Blocking file I/O. Errors are negative errno values. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Closes the descriptor, if there is one, when it goes out of scope. */
+#define SCOPED_FD __attribute__((cleanup(file_close))) int
+void file_close(const int *fd);
+
+/* Opens a regular file for reading without ever blocking on a FIFO or a device. Anything else is
+ * -EISDIR or -EINVAL. `flags` may add O_NOFOLLOW. */
+int file_open_regular(int folder, const char *path, int flags, size_t *size);
+
+/* Appends a regular file to `out`. One larger than `limit` is -EFBIG. */
+int file_read(int folder, const char *path, int flags, size_t limit, buffer_t *out);
+
+int file_write_all(int fd, slice_t bytes);
+
+/* strerror, with the meanings above. */
+const char *file_error_text(int error);

@@ -1,0 +1,8 @@
+/* bridge's own words: one line each, on stderr. Control characters are escaped, so text from the
+ * sandbox stays text. A line is dropped rather than waited for when stderr is full. */
+#pragma once
+
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* For events that the sandbox can cause at will: past a burst, these are counted, not written. */
+void log_limited(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,0 +1,172 @@
+/* Runs a policy's hooks. A hook's request is a table whose costly fields are made on first use. */
+#include "base/bounds.h"
+#include "base/log.h"
+#include "bind/script.h"
+
+#define MAX_MESSAGE_BYTES (4 * KIB)
+
+/* Their addresses are keys in the registry. */
+static const char helpers_key, metatable_key, current_request_key;
+
+static const allowance_t hook_allowance = {HOOK_INSTRUCTIONS, HOOK_CPU_MS};
+
+typedef struct {
+  hook_t hook;
+  refusal_t refusal;
+  slice_t name;
+} call_t;
+
+static void push_helper(lua_State *L, const char *name) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &helpers_key);
+  lua_getfield(L, -1, name);
+  lua_remove(L, -2);
+}
+
+static int request_json(lua_State *L) {
+  script_t *script = script_of(L);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &current_request_key);
+  if (!lua_rawequal(L, -1, lua_upvalueindex(1))) return luaL_error(L, "that request is over");
+  push_helper(L, "read_json");
+  /* One byte past the limit is enough to be refused for size. */
+  bind_push_slice(L, slice_take(body_slice(script->request->body), MAX_HOOK_JSON_BYTES + 1));
+  const slice_t *type = headers_find(&script->request->headers, SLICE("content-type"));
+  bind_push_slice(L, type ? *type : SLICE(""));
+  lua_call(L, 2, 2);
+  if (!lua_isnil(L, -2)) {
+    lua_pop(L, 1);
+    return 1;
+  }
+  script->json_problem = arena_copy(script->request->arena, bind_check_slice(L, -1));
+  return 2;
+}
+
+static int index_request(lua_State *L) {
+  const request_t *request = script_of(L)->request;
+  slice_t key = bind_check_slice(L, 2);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &current_request_key);
+  if (!lua_rawequal(L, -1, 1)) return luaL_error(L, "that request is over");
+  lua_settop(L, 2);
+  if (slice_equal(key, SLICE("headers"))) {
+    bind_push_headers(L, &request->headers);
+  } else if (slice_equal(key, SLICE("body"))) {
+    bind_push_slice(L, body_slice(request->body));
+  } else if (slice_equal(key, SLICE("json"))) {
+    lua_pushvalue(L, 1);
+    lua_pushcclosure(L, request_json, 1);
+  } else if (slice_equal(key, SLICE("query"))) {
+    push_helper(L, "read_query");
+    bind_push_slice(L, slice_skip(request->target.query, 1));
+    lua_call(L, 1, 1);
+  } else {
+    return luaL_error(
+        L, "a request has no \"%s\"; it has method, path, params, query, headers, body and json",
+        key.data);
+  }
+  lua_pushvalue(L, -1);
+  lua_insert(L, 2);
+  lua_rawset(L, 1);
+  return 1;
+}
+
+static void push_params(lua_State *L, const route_t *route, const target_t *target) {
+  lua_newtable(L);
+  for (size_t i = 0; i < route->count; i++) {
+    const part_t *part = &route->parts[i];
+    if (!part->name.size) continue;
+    slice_t value = slice_skip(target->segments[i].decoded, part->name_start);
+    bind_push_slice(L, part->name);
+    bind_push_slice(L, slice_take(value, value.size - part->name_end));
+    for (size_t more = i + 1; part->kind == PART_REST && more < target->count; more++) {
+      lua_pushliteral(L, "/");
+      bind_push_slice(L, target->segments[more].decoded);
+      lua_concat(L, 3);
+    }
+    lua_rawset(L, -3);
+  }
+}
+
+/* Calls helper `name` with the hook and the request. */
+static void run_hook(lua_State *L, const char *name, hook_t hook, int results) {
+  const script_t *script = script_of(L);
+  push_helper(L, name);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, hook);
+  lua_createtable(L, 0, 4);
+  bind_set_slice(L, "method", script->request->method);
+  bind_set_slice(L, "path", script->request->target.path);
+  if (script->route)
+    push_params(L, script->route, &script->request->target);
+  else
+    lua_newtable(L);
+  lua_setfield(L, -2, "params");
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &metatable_key);
+  lua_setmetatable(L, -2);
+  lua_pushvalue(L, -1);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &current_request_key);
+  lua_call(L, 2, results);
+}
+
+static slice_t copy_result(lua_State *L) {
+  return arena_copy(script_of(L)->request->arena,
+                    slice_take(bind_check_slice(L, -1), MAX_MESSAGE_BYTES));
+}
+
+static int run_check(lua_State *L) {
+  call_t *call = lua_touserdata(L, 1);
+  run_hook(L, "check", call->hook, 2);
+  if (lua_isnil(L, -2)) return 0;
+  int status = bind_check_int(L, -2);
+  if (status < 400 || status > 599) return luaL_error(L, "a refusal's status is from 400 to 599");
+  call->refusal = (refusal_t){status, "refused_by_policy", copy_result(L)};
+  return 0;
+}
+
+static int run_span(lua_State *L) {
+  call_t *call = lua_touserdata(L, 1);
+  run_hook(L, "span", call->hook, 1);
+  call->name = copy_result(L);
+  return 0;
+}
+
+static bool enter(script_t *script, lua_CFunction function, call_t *call, const route_t *route,
+                  const request_t *request) {
+  script->request = request;
+  script->route = route;
+  script->json_problem = SLICE("");
+  const char *error = script_call(script, function, call, hook_allowance);
+  if (error && !script->json_problem.size)
+    log_limited("%s%sa hook failed: %s", route ? route->rule->where.data : "", route ? ": " : "",
+                error);
+  script->request = NULL;
+  lua_pushboolean(script->L, false); /* the key exists, so this allocates nothing */
+  lua_rawsetp(script->L, LUA_REGISTRYINDEX, &current_request_key);
+  return !error;
+}
+
+static refusal_t check(void *source, const route_t *route, const request_t *request) {
+  script_t *script = source;
+  call_t call = {.hook = route->rule->check};
+  if (enter(script, run_check, &call, route, request)) return call.refusal;
+  /* A hook that trips over a body it cannot read has found the agent's mistake, not its own. */
+  if (script->json_problem.size) return (refusal_t){400, "bad_json", script->json_problem};
+  return REFUSAL(500, "hook_failed", "The policy failed on this request, which was not sent.");
+}
+
+static slice_t name_span(void *source, hook_t hook, const route_t *route,
+                         const request_t *request) {
+  call_t call = {.hook = hook};
+  enter(source, run_span, &call, route, request);
+  return call.name;
+}
+
+const policy_hooks_t script_hooks = {check, name_span, script_close};
+
+void hooks_open(lua_State *L) {
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &helpers_key);
+  lua_pushboolean(L, false);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &current_request_key);
+  lua_newtable(L);
+  lua_pushcfunction(L, index_request);
+  lua_setfield(L, -2, "__index");
+  bind_set_boolean(L, "__metatable", false);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &metatable_key);
+}

@@ -1,0 +1,103 @@
+/* core.loop: waiting, the clock and signals. */
+#include <signal.h>
+
+#include "base/memory.h"
+#include "bind/bind.h"
+#include "io/signals.h"
+
+#define RUNTIME "bridge.runtime"
+#define TRAP "bridge.trap"
+#define LONGEST_WAIT_SECONDS 86400.0
+
+runtime_t *bind_runtime(lua_State *L) {
+  lua_getfield(L, LUA_REGISTRYINDEX, RUNTIME ".instance");
+  runtime_t *runtime = bind_check_handle(L, -1, RUNTIME);
+  lua_pop(L, 1);
+  uv_update_time(&runtime->loop.uv); /* it stands still while Lua runs */
+  return runtime;
+}
+
+/* Lua finalises in reverse order of creation, so every other handle has closed by now. */
+static int close_runtime(lua_State *L) {
+  runtime_t *runtime = bind_take_handle(L, RUNTIME);
+  if (runtime && loop_close(&runtime->loop)) free(runtime);
+  return 0;
+}
+
+static void on_wait_over(alarm_t *alarm) {
+  loop_wake(&CONTAINER_OF(alarm, runtime_t, wait_alarm)->loop);
+}
+
+/* A write to a closed socket must not end a program that has left SIGPIPE as it is. */
+static void run_without_sigpipe(loop_t *loop) {
+  sigset_t pipe_only, before;
+  sigemptyset(&pipe_only);
+  sigaddset(&pipe_only, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
+  loop_run(loop);
+  sigtimedwait(&pipe_only, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static int loop_wait(lua_State *L) {
+  runtime_t *runtime = bind_runtime(L);
+  lua_Number seconds = luaL_checknumber(L, 1);
+  seconds = seconds > LONGEST_WAIT_SECONDS ? LONGEST_WAIT_SECONDS : seconds > 0 ? seconds : 0;
+  alarm_set(&runtime->loop, &runtime->wait_alarm, (uint64_t)(seconds * 1000) + 1);
+  run_without_sigpipe(&runtime->loop);
+  alarm_cancel(&runtime->loop, &runtime->wait_alarm);
+  return 0;
+}
+
+static int loop_clock(lua_State *L) {
+  lua_pushnumber(L, (lua_Number)uv_hrtime() / 1e9);
+  return 1;
+}
+
+static int loop_trap(lua_State *L) {
+  int number = bind_check_int(L, 1);
+  void **handle = bind_new_handle(L, TRAP);
+  *handle = signal_trap_new(&bind_runtime(L)->loop, number);
+  luaL_argcheck(L, *handle, 1, "it cannot be caught");
+  return 1;
+}
+
+static int trap_take(lua_State *L) {
+  lua_pushboolean(L, signal_trap_take(bind_check_handle(L, 1, TRAP)));
+  return 1;
+}
+
+static int trap_close(lua_State *L) {
+  signal_trap_t *trap = bind_take_handle(L, TRAP);
+  if (trap) signal_trap_close(trap);
+  return 0;
+}
+
+static void open_runtime(lua_State *L) {
+  if (lua_getfield(L, LUA_REGISTRYINDEX, RUNTIME ".instance") != LUA_TNIL) return;
+  bind_define_handle(L, RUNTIME, (luaL_Reg[]){{NULL, NULL}}, close_runtime);
+  void **handle = bind_new_handle(L, RUNTIME);
+  runtime_t *runtime = NEW(runtime_t);
+  int error = loop_init(&runtime->loop);
+  if (error) {
+    free(runtime);
+    luaL_error(L, "cannot start the event loop: %s", uv_strerror(error));
+    return;
+  }
+  budget_init(&runtime->budget);
+  runtime->wait_alarm.ring = on_wait_over;
+  *handle = runtime;
+  lua_setfield(L, LUA_REGISTRYINDEX, RUNTIME ".instance");
+}
+
+int bind_open_loop(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"wait", loop_wait}, {"clock", loop_clock}, {"trap", loop_trap}, {NULL, NULL}};
+  open_runtime(L);
+  bind_define_handle(L, TRAP, (luaL_Reg[]){{"take", trap_take}, {NULL, NULL}}, trap_close);
+  luaL_newlib(L, functions);
+  lua_newtable(L);
+  for (int number = 1; number < 32; number++) bind_set_integer(L, sigabbrev_np(number), number);
+  lua_setfield(L, -2, "signals");
+  return 1;
+}

@@ -1,0 +1,152 @@
+/* core.policy: loads a policy in a Lua state of its own. Only JSON text passes between the two
+ * states, so an error in one never unwinds through the other. */
+#include "base/bounds.h"
+#include "bind/embedded.h"
+#include "bind/script.h"
+#include "http/reply.h"
+#include "policy/verdict.h"
+
+#define POLICY "bridge.policy"
+
+typedef struct {
+  policy_t *policy;
+  slice_t options; /* a bridge.LoadOptions */
+  bool with_secrets;
+  slice_t summary; /* a bridge.PolicySummary, in the policy's arena */
+} load_t;
+
+policy_t *bind_check_policy(lua_State *L, int index) { return bind_check_handle(L, index, POLICY); }
+
+/* In the policy's state */
+
+static int is_hop_by_hop(lua_State *L) {
+  lua_pushboolean(L, header_is_hop_by_hop(bind_check_slice(L, 1)));
+  return 1;
+}
+
+static int carries_token(lua_State *L) {
+  lua_pushboolean(L, header_carries_token(bind_check_slice(L, 1)));
+  return 1;
+}
+
+static int open_native(lua_State *L) {
+  static const luaL_Reg functions[] = {{"pcall", script_pcall},
+                                       {"is_hop_by_hop", is_hop_by_hop},
+                                       {"carries_token", carries_token},
+                                       {NULL, NULL}};
+  luaL_newlib(L, functions);
+  bind_open_system(L);
+  lua_setfield(L, -2, "system");
+  bind_open_json(L);
+  lua_setfield(L, -2, "json");
+  lua_newtable(L);
+  for (int i = 0; i < METHOD_COUNT; i++) bind_set_boolean(L, method_names[i].data, true);
+  lua_setfield(L, -2, "methods");
+  bind_set_integer(L, "max_file_bytes", MAX_POLICY_FILE_BYTES);
+  return 1;
+}
+
+static void push_module(lua_State *L, const char *name) {
+  lua_getglobal(L, "require");
+  lua_pushstring(L, name);
+  lua_call(L, 1, 1);
+}
+
+static int compile(lua_State *L) {
+  load_t *load = lua_touserdata(L, 1);
+  embedded_open_libraries(L);
+  luaL_requiref(L, "bridge.policy.native", open_native, false);
+  push_module(L, "bridge.policy.hooks");
+  hooks_open(L);
+  push_module(L, "bridge.policy");
+  bind_push_slice(L, load->options);
+  lua_call(L, 1, 2);
+  load->summary = arena_copy(&load->policy->arena, bind_check_slice(L, -1));
+  lua_pop(L, 1);
+  snapshot_build(L, load->policy, load->with_secrets);
+  return 0;
+}
+
+/* In the caller's state */
+
+/* (options, with secrets) gives the policy and its summary, or nil and a message. */
+static int policy_load(lua_State *L) {
+  load_t load = {.options = bind_check_slice(L, 1), .with_secrets = lua_toboolean(L, 2)};
+  void **handle = bind_new_handle(L, POLICY);
+  policy_t *policy = *handle = load.policy = policy_new();
+  script_t *script = policy->source = script_new();
+  policy->hooks = &script_hooks;
+  const char *error =
+      script_call(script, compile, &load, (allowance_t){LOAD_INSTRUCTIONS, LOAD_CPU_MS});
+  if (!error) {
+    bind_push_slice(L, load.summary);
+    return 2;
+  }
+  lua_pushnil(L);
+  lua_pushstring(L, error);
+  *handle = NULL;
+  policy_release(policy);
+  return 2;
+}
+
+/* Everything that the arguments of decide lead to. Run under pcall, so that the caller can free. */
+static int decide_in(lua_State *L) {
+  const policy_t *policy = bind_check_policy(L, 1);
+  request_t *request = lua_touserdata(L, 6);
+  request_set_method(request, bind_check_slice(L, 2));
+  request_set_target(request, bind_check_slice(L, 3));
+  luaL_checktype(L, 4, LUA_TTABLE);
+  for (lua_pushnil(L); lua_next(L, 4); lua_pop(L, 1)) {
+    luaL_argcheck(L, lua_type(L, -2) == LUA_TSTRING, 4, "a header's name is not a string");
+    request_add_header(request, bind_check_slice(L, -2), bind_check_slice(L, -1));
+  }
+  buffer_t bytes = {0};
+  buffer_append(&bytes, bind_check_slice(L, 5));
+  request->body = body_wrap(&bytes);
+
+  const route_t *route = NULL;
+  refusal_t refusal = request_finish_head(request);
+  if (!refusal.status) refusal = verdict_on_head(policy, request, LENGTH_UNKNOWN, &route);
+  if (!refusal.status) refusal = verdict_on_body(policy, request, route);
+  lua_newtable(L);
+  bind_set_boolean(L, "allowed", !refusal.status);
+  if (route) bind_set_slice(L, "rule", route->rule->where);
+  if (refusal.status) {
+    bind_set_integer(L, "status", refusal.status);
+    bind_set_slice(L, "code", slice_of(refusal.code));
+    bind_set_slice(L, "error", refusal.message);
+    return 1;
+  }
+  bind_set_slice(L, "span", verdict_span_name(policy, request, route));
+  bind_push_headers(L, &request->headers);
+  lua_setfield(L, -2, "headers");
+  return 1;
+}
+
+/* (policy, method, target, headers, body) */
+static int policy_decide(lua_State *L) {
+  arena_t arena = {0};
+  request_t request;
+  request_init(&request, &arena);
+  lua_settop(L, 5);
+  lua_pushlightuserdata(L, &request);
+  lua_pushcfunction(L, decide_in);
+  lua_insert(L, 1);
+  int status = lua_pcall(L, 6, 1, 0);
+  body_release(request.body);
+  arena_free(&arena);
+  return status == LUA_OK ? 1 : lua_error(L);
+}
+
+static int policy_close(lua_State *L) {
+  policy_release(bind_take_handle(L, POLICY));
+  return 0;
+}
+
+int bind_open_policy(lua_State *L) {
+  static const luaL_Reg methods[] = {{"decide", policy_decide}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"load", policy_load}, {NULL, NULL}};
+  bind_define_handle(L, POLICY, methods, policy_close);
+  luaL_newlib(L, functions);
+  return 1;
+}

@@ -1,0 +1,152 @@
+/* Copies what bridge.policy has compiled, and already checked, into a snapshot. Each function
+ * reads the table on top of the stack. */
+#include "base/bounds.h"
+#include "bind/script.h"
+#include "http/writer.h"
+#include "policy/secret.h"
+
+/* Runs the body with each item of list `key` on top of the stack. */
+#define EACH_ITEM(L, key, index)                                                                   \
+  for (size_t index = (lua_getfield(L, -1, key), 0); next_item(L, index); lua_pop(L, 1), index++)
+
+static bool next_item(lua_State *L, size_t index) {
+  if (lua_rawgeti(L, -1, (lua_Integer)index + 1) != LUA_TNIL) return true;
+  lua_pop(L, 2);
+  return false;
+}
+
+static size_t get_count(lua_State *L, const char *key) {
+  size_t count =
+      lua_getfield(L, -1, key) == LUA_TTABLE ? lua_rawlen(L, -1) : (size_t)lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  return count;
+}
+
+static bool get_flag(lua_State *L, const char *key) {
+  lua_getfield(L, -1, key);
+  bool flag = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return flag;
+}
+
+/* A missing text has no data. */
+static slice_t get_text(lua_State *L, policy_t *policy, const char *key) {
+  slice_t text = {0};
+  if (lua_getfield(L, -1, key) == LUA_TSTRING)
+    text = arena_copy(&policy->arena, bind_check_slice(L, -1));
+  lua_pop(L, 1);
+  return text;
+}
+
+static hook_t get_hook(lua_State *L, const char *key) {
+  if (lua_getfield(L, -1, key) == LUA_TFUNCTION) return luaL_ref(L, LUA_REGISTRYINDEX);
+  lua_pop(L, 1);
+  return 0;
+}
+
+static span_name_t get_span(lua_State *L, policy_t *policy, const char *key) {
+  return (span_name_t){get_text(L, policy, key), get_hook(L, key)};
+}
+
+static names_t get_names(lua_State *L, policy_t *policy, const char *key) {
+  names_t names = {.count = get_count(L, key)};
+  names.items = arena_allocate(&policy->arena, names.count * sizeof(slice_t));
+  EACH_ITEM (L, key, i) names.items[i] = arena_copy(&policy->arena, bind_check_slice(L, -1));
+  return names;
+}
+
+static void add_route(lua_State *L, policy_t *policy, const rule_t *rule, routes_t **routes) {
+  route_t *route = arena_zeroed(&policy->arena, sizeof *route);
+  route->rule = rule;
+  route->trailing_slash = get_flag(L, "trailing_slash");
+  route->count = get_count(L, "parts");
+  route->parts = arena_allocate(&policy->arena, route->count * sizeof(part_t));
+  EACH_ITEM (L, "methods", i) {
+    int index = method_find(bind_check_slice(L, -1));
+    if (index >= 0) route->methods |= 1U << index;
+  }
+  EACH_ITEM (L, "parts", i) {
+    route->parts[i] = (part_t){
+        .kind = get_flag(L, "rest")   ? PART_REST
+                : get_flag(L, "open") ? PART_PARAMETER
+                                      : PART_LITERAL,
+        .prefix = get_text(L, policy, "prefix"),
+        .suffix = get_text(L, policy, "suffix"),
+        .raw_prefix = get_text(L, policy, "raw_prefix"),
+        .raw_suffix = get_text(L, policy, "raw_suffix"),
+        .name = get_text(L, policy, "name"),
+        .name_start = get_count(L, "name_start"),
+        .name_end = get_count(L, "name_end"),
+    };
+  }
+  routes_add(routes, &policy->arena, route);
+}
+
+static void add_rule(lua_State *L, policy_t *policy) {
+  rule_t *rule = arena_allocate(&policy->arena, sizeof *rule);
+  *rule = (rule_t){
+      .where = get_text(L, policy, "where"),
+      .path = get_text(L, policy, "path"),
+      .body_limit = get_count(L, "body"),
+      .timeout_ms = (uint32_t)get_count(L, "timeout_ms"),
+      .accepts = {get_names(L, policy, "accepts"), get_text(L, policy, "accepts_message")},
+      .stream = get_flag(L, "stream"),
+      .encoded_slash = get_flag(L, "encoded_slash"),
+      .check = get_hook(L, "check"),
+      .span = get_span(L, policy, "span"),
+  };
+  policy->largest_body = size_max(policy->largest_body, rule->body_limit);
+  if (rule->timeout_ms > policy->longest_timeout_ms) policy->longest_timeout_ms = rule->timeout_ms;
+  routes_t **routes = get_flag(L, "deny") ? &policy->denies : &policy->allows;
+  EACH_ITEM (L, "routes", i) add_route(L, policy, rule, routes);
+}
+
+static void add_upstream_header(lua_State *L, policy_t *policy, bool with_secrets) {
+  secret_t secret = {.header = get_text(L, policy, "name"),
+                     .prefix = get_text(L, policy, "prefix"),
+                     .variable = get_text(L, policy, "env").data,
+                     .file = get_text(L, policy, "file").data};
+  if (!secret.variable && !secret.file) {
+    http_write_header(&policy->upstream.lines, secret.header, get_text(L, policy, "value"));
+    return;
+  }
+  const char *problem = with_secrets ? secret_install(policy, &secret) : NULL;
+  if (problem) luaL_error(L, "%s: %s", get_text(L, policy, "where").data, problem);
+}
+
+static void read_upstream(lua_State *L, policy_t *policy, bool with_secrets) {
+  policy->upstream = (upstream_address_t){.tls = get_flag(L, "tls"),
+                                          .host = get_text(L, policy, "host"),
+                                          .port = (int)get_count(L, "port"),
+                                          .origin = get_text(L, policy, "origin"),
+                                          .base_path = get_text(L, policy, "base_path")};
+  EACH_ITEM (L, "headers", i) add_upstream_header(L, policy, with_secrets);
+}
+
+static void read_outcomes(lua_State *L, policy_t *policy) {
+  for (int i = 0; i < OUTCOMES; i++) {
+    lua_getfield(L, -1, outcome_names[i]);
+    policy->outcomes[i] =
+        (outcome_rule_t){(int)get_count(L, "status"), (unsigned)get_count(L, "retries"),
+                         (uint32_t)get_count(L, "retry_after_ms")};
+    lua_pop(L, 1);
+  }
+  EACH_ITEM (L, "upstream_statuses", i)
+    policy->hides_write[(size_t)lua_tointeger(L, -1) % COUNT_OF(policy->hides_write)] = true;
+}
+
+void snapshot_build(lua_State *L, policy_t *policy, bool with_secrets) {
+  luaL_checkstack(L, 16, NULL);
+  policy->request_headers = get_names(L, policy, "request_headers");
+  policy->response_headers = get_names(L, policy, "response_headers");
+  policy->reply_limit = policy->largest_body = get_count(L, "body");
+  policy->longest_timeout_ms = (uint32_t)get_count(L, "timeout_ms");
+  policy->request_span = get_span(L, policy, "request_span");
+  policy->failure_span = get_span(L, policy, "failure_span");
+  read_outcomes(L, policy);
+  EACH_ITEM (L, "rules", i) add_rule(L, policy);
+  if (lua_getfield(L, -1, "upstream") == LUA_TTABLE) read_upstream(L, policy, with_secrets);
+  lua_pop(L, 1);
+  /* Room for a hook to copy a body a few times. */
+  script_of(L)->memory_limit = POLICY_MEMORY_BYTES + 2 * policy->largest_body;
+}

@@ -1,0 +1,21 @@
+/* core.upstream, which the guest goes without: it has neither TLS nor DNS. */
+#include "upstream/upstream.h"
+
+#include "bind/bind.h"
+#include "upstream/tls.h"
+
+static int attach(lua_State *L) {
+  relay_t *relay = bind_check_relay(L, 1);
+  luaL_argcheck(L, !relay->back, 1, "it has a back already");
+  upstream_attach(relay);
+  return 0;
+}
+
+__attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
+  static const luaL_Reg functions[] = {{"attach", attach}, {NULL, NULL}};
+  bind_open_core(L);
+  luaL_newlib(L, functions);
+  bind_set_slice(L, "openssl_version", slice_of(tls_library_version()));
+  lua_setfield(L, -2, "upstream");
+  return 1;
+}

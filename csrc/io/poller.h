@@ -1,0 +1,12 @@
+/* Tells when a descriptor that is not a stream (inotify, a pidfd) can be read. */
+#pragma once
+
+#include "io/loop.h"
+
+typedef struct poller poller_t;
+
+/* Takes over `fd`, and closes it if it fails and returns NULL. */
+poller_t *poller_new(loop_t *loop, int fd, void (*on_readable)(void *owner, int fd), void *owner);
+
+/* Accepts NULL. */
+void poller_close(poller_t *poller);

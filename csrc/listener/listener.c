@@ -1,0 +1,61 @@
+#include "listener/listener.h"
+
+#include "base/memory.h"
+#include "io/acceptor.h"
+#include "listener/connection.h"
+
+/* Connections past the limit that are kept just long enough to read their 503. */
+#define MAX_TURNED_AWAY 128
+
+typedef struct {
+  relay_t *relay;
+  acceptor_t *acceptor;
+  connections_t connections;
+} listener_t;
+
+static void close_first(list_t *list) {
+  connection_close(CONTAINER_OF(list->next, connection_t, link));
+}
+
+static void on_accept(void *owner, stream_t *stream) {
+  listener_t *listener = owner;
+  connections_t *connections = &listener->connections;
+  if (connections->count >= MAX_CONNECTIONS && !list_is_empty(&connections->idle))
+    close_first(&connections->idle);
+  if (connections->count >= MAX_CONNECTIONS + MAX_TURNED_AWAY) {
+    stream_close(stream);
+    return;
+  }
+  connection_t *connection = connection_open(connections, listener->relay, stream);
+  if (connections->count > MAX_CONNECTIONS) connection_turn_away(connection);
+}
+
+static void close_listener(void *front) {
+  listener_t *listener = front;
+  acceptor_close(listener->acceptor);
+  while (!list_is_empty(&listener->connections.idle)) close_first(&listener->connections.idle);
+  while (!list_is_empty(&listener->connections.busy)) close_first(&listener->connections.busy);
+  free(listener);
+}
+
+static const front_type_t listener_type = {
+    .on_answer = connection_on_answer,
+    .on_stream = connection_on_stream,
+    .on_room = connection_on_room,
+    .close = close_listener,
+};
+
+int listener_attach(relay_t *relay, int fd) {
+  listener_t *listener = NEW(listener_t);
+  listener->relay = relay;
+  list_init(&listener->connections.idle);
+  list_init(&listener->connections.busy);
+  int error = acceptor_new(relay->loop, fd, on_accept, listener, &listener->acceptor);
+  if (error) {
+    free(listener);
+    return error;
+  }
+  relay->front_type = &listener_type;
+  relay->front = listener;
+  return 0;
+}

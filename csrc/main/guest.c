@@ -1,0 +1,12 @@
+/* bridge-guest is the part of bridge that runs inside a sandbox. It is static, so it needs nothing
+ * there, and it cannot reach an API: it has neither TLS nor DNS. */
+#include <errno.h>
+
+#include "bind/bind.h"
+#include "main/program.h"
+
+/* libuv refers to this from code that we never call, and glibc's would load shared objects. */
+int guest_getpwuid_r(void);
+int guest_getpwuid_r(void) { return ENOSYS; }
+
+int main(int argc, char **argv) { return program_run(argc, argv, bind_open_core); }

@@ -1,0 +1,66 @@
+#include "policy/mask.h"
+
+#include <ctype.h>
+
+#include "base/buffer.h"
+#include "base/json_text.h"
+
+/* Longest first, or a secret that contains another would be masked only in part. */
+static void add_text(mask_t *mask, arena_t *arena, slice_t text) {
+  size_t at = mask->count;
+  for (size_t i = 0; i < mask->count; i++)
+    if (slice_equal(mask->texts[i], text)) return;
+  mask->texts = arena_grow(arena, mask->texts, mask->count++, sizeof(slice_t));
+  for (; at > 0 && mask->texts[at - 1].size < text.size; at--)
+    mask->texts[at] = mask->texts[at - 1];
+  mask->texts[at] = arena_copy(arena, text);
+}
+
+void mask_add(mask_t *mask, arena_t *arena, slice_t secret) {
+  enum { IN_JSON, IN_JSON_WITH_SLASHES, IN_URL, SPELLINGS };
+  add_text(mask, arena, secret);
+  for (int spelling = 0; spelling < SPELLINGS; spelling++) {
+    buffer_t text = {0};
+    buffer_reserve(&text, 6 * secret.size + 1); /* never moved, so no stray copy is left */
+    for (size_t i = 0; i < secret.size; i++) {
+      unsigned char byte = (unsigned char)secret.data[i];
+      if (spelling == IN_URL && !isalnum(byte) && !strchr("-._~", byte))
+        buffer_format(&text, "%%%02X", byte);
+      else if (spelling == IN_JSON_WITH_SLASHES && byte == '/')
+        buffer_append(&text, SLICE("\\/"));
+      else
+        json_escape(&text, (slice_t){secret.data + i, 1}, JSON_VALID_UTF8);
+    }
+    add_text(mask, arena, buffer_slice(&text));
+    explicit_bzero(text.data, text.size);
+    buffer_free(&text);
+  }
+}
+
+void mask_apply(const mask_t *mask, char *bytes, size_t size) {
+  for (size_t i = 0; i < mask->count; i++) {
+    slice_t text = mask->texts[i];
+    for (size_t at = 0; size - at >= text.size;) {
+      char *found = memmem(bytes + at, size - at, text.data, text.size);
+      if (!found) break;
+      memset(found, '*', text.size);
+      at = (size_t)(found - bytes) + text.size;
+    }
+  }
+}
+
+size_t mask_undecided(const mask_t *mask, slice_t bytes) {
+  size_t longest = 0;
+  for (size_t i = 0; i < mask->count; i++) {
+    slice_t text = mask->texts[i];
+    for (size_t size = size_min(text.size - 1, bytes.size); size > longest; size--)
+      if (slice_ends_with(bytes, slice_take(text, size))) longest = size;
+  }
+  return longest;
+}
+
+void mask_wipe(mask_t *mask) {
+  for (size_t i = 0; i < mask->count; i++)
+    explicit_bzero((char *)mask->texts[i].data, mask->texts[i].size);
+  mask->count = 0;
+}

@@ -1,0 +1,29 @@
+-- Ends a command early, with a message and an exit status. To-be-closed variables still close.
+
+local exit = { USAGE = 2, FAILED = 125 }
+
+---@class bridge.Exit
+---@field status integer
+---@field message string
+
+---@param status integer
+---@param format string
+---@param ... any
+function exit.with(status, format, ...)
+  error({ status = status, message = format:format(...) }, 0)
+end
+
+---Like assert, for calls that return nil and a message.
+---@generic T
+---@param status integer
+---@param value T?
+---@param message string?
+---@return T
+function exit.unless(status, value, message)
+  if not value then
+    exit.with(status, "%s", message)
+  end
+  return value
+end
+
+return exit

@@ -1,0 +1,120 @@
+-- The one table of commands and options, from which both parsing and --help are drawn.
+
+local grammar = {}
+
+---@class bridge.Option
+---@field value? string the placeholder of its argument; a flag has none
+---@field help string
+---@field repeats? boolean
+---@field choices? string[]
+
+---@class bridge.Command
+---@field name string
+---@field usage string
+---@field help string
+---@field options string[]
+---@field operands? "words"|"command"
+---@field more? string the end of its --help
+
+---@type table<string, bridge.Option>
+grammar.options = {
+  policy = {
+    value = "P",
+    repeats = true,
+    help = "a policy file, or a shipped one such as heartbeat.lua",
+  },
+  var = { value = "NAME=VALUE", repeats = true, help = 'the value of var "NAME" in the policy' },
+  upstream = { value = "URL", help = "replaces the first policy's URL" },
+  transport = {
+    value = "T",
+    choices = { "direct", "http2", "queue" },
+    help = "direct (default), http2 or queue",
+  },
+  listen = { value = "HOST:PORT", help = "where to listen (default 127.0.0.1:0)" },
+  gateway = { value = "'COMMAND'", help = "a shell command to start instead of our gateway" },
+  queue = { value = "DIR", help = "the queue's folder" },
+  state = { value = "DIR", help = "the private folder (default $XDG_STATE_HOME/bridge)" },
+  ["ready-file"] = { value = "F", help = "written as JSON once bridge is serving" },
+  sandbox = {
+    value = "S",
+    choices = { "local", "none" },
+    help = "where CMD runs: none isolates nothing",
+  },
+  env = {
+    value = "NAME[=VALUE]",
+    repeats = true,
+    help = "sets a variable for CMD; a bare NAME copies ours",
+  },
+  unset = { value = "NAME", repeats = true, help = "removes a variable for CMD" },
+}
+
+---@type bridge.Command[]
+grammar.commands = {
+  {
+    name = "run",
+    usage = "[--policy P] [OPTIONS] -- CMD [ARG...]",
+    help = "Run CMD with a door to the policy's API",
+    options = {
+      "policy",
+      "var",
+      "upstream",
+      "transport",
+      "queue",
+      "state",
+      "ready-file",
+      "sandbox",
+      "env",
+      "unset",
+    },
+    operands = "command",
+  },
+  {
+    name = "serve",
+    usage = "--policy P [OPTIONS]",
+    help = "Listen until stopped, and print what a client must export",
+    options = {
+      "policy",
+      "var",
+      "upstream",
+      "transport",
+      "listen",
+      "gateway",
+      "queue",
+      "state",
+      "ready-file",
+    },
+  },
+  {
+    name = "check",
+    usage = "[OPTIONS] P...",
+    help = "Load policies and report their errors; needs no credential",
+    options = { "var" },
+    operands = "words",
+  },
+  {
+    name = "host",
+    usage = "--policy P --queue DIR [OPTIONS]",
+    help = "The host's half alone, on a queue whose gateway someone else starts",
+    options = { "policy", "var", "upstream", "queue", "state", "ready-file" },
+  },
+  {
+    name = "gateway",
+    usage = "",
+    help = "The sandbox's half alone, configured by Paperclip's variables",
+    options = {},
+    more = [[
+Variables:
+  PAPERCLIP_API_BRIDGE_MODE             queue_v1 (default) or http2_v1
+  PAPERCLIP_BRIDGE_TOKEN                what callers must present (required)
+  PAPERCLIP_BRIDGE_QUEUE_DIR            the queue's folder (required for queue_v1)
+  PAPERCLIP_BRIDGE_HOST, _PORT          where to listen (127.0.0.1, 0)
+  PAPERCLIP_BRIDGE_NONCE                echoed in the READY line of http2_v1
+  PAPERCLIP_BRIDGE_POLL_INTERVAL_MS     100
+  PAPERCLIP_BRIDGE_RESPONSE_TIMEOUT_MS  30000
+  PAPERCLIP_BRIDGE_MAX_QUEUE_DEPTH      64
+  PAPERCLIP_BRIDGE_MAX_BODY_BYTES       10551296
+]],
+  },
+}
+
+return grammar

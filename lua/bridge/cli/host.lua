@@ -1,0 +1,26 @@
+local exit = require "bridge.cli.exit"
+local host = require "bridge.host"
+local policies = require "bridge.cli.policies"
+local service = require "bridge.cli.service"
+local wait = require "bridge.wait"
+
+---@param given bridge.Arguments
+---@return integer
+return function(given)
+  exit.unless(
+    exit.USAGE,
+    #given.policy == 1 and given.queue,
+    "host needs one --policy, and --queue"
+  )
+  local signals = service.trap_signals()
+  local policy = policies.load(given)[1]
+  local relay <close> = host.new_relay(policy)
+  exit.unless(exit.FAILED, host.serve_queue(relay, given.queue, given.state))
+  service.announce(given["ready-file"])
+  local holders = { { policy = policy, relay = relay } }
+  wait(math.huge, function()
+    return signals:handle(holders)
+  end)
+  host.drain(relay)
+  return 0
+end

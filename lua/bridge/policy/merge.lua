@@ -1,0 +1,223 @@
+-- Puts a policy's units together, checks what only the whole can show, and fills in defaults. The
+-- result is what csrc/bind/snapshot.c reads.
+
+local parse_url = require "bridge.policy.url"
+local settle_rules = require "bridge.policy.rules"
+local source = require "bridge.policy.source"
+
+local fail_at = source.fail_at
+
+local DEFAULT_BODY_BYTES = (10 << 20) + (64 << 10)
+local DEFAULT_TIMEOUT_MS = 30000
+local DEFAULT_RETRY_AFTER_MS = 100
+local DEFAULT_SPAN = "{method} {route}"
+
+---What the rest of bridge needs to know of a policy.
+---@class bridge.PolicySummary
+---@field origin? string of the upstream
+---@field url_variable string
+---@field token_variable string
+---@field pass string[]
+---@field secret_variables string[]
+---@field secret_files string[]
+---@field files string[] the policy's own, as real paths
+---@field vars string[] that it read
+---@field body integer the largest body limit
+---@field timeout_ms integer the longest timeout
+
+---Each group's values by key, and where each was set.
+---@class bridge.Settings
+---@field [string] table<string, any>
+
+---@param units bridge.Unit[]
+---@return bridge.Settings settings
+---@return table<string, string> places
+local function collect(units)
+  local settings = setmetatable({}, {
+    __index = function(groups, group)
+      groups[group] = {}
+      return groups[group]
+    end,
+  })
+  local places = {}
+  for _, unit in ipairs(units) do
+    for _, setting in ipairs(unit.settings) do
+      local group, key = setting.key:match "^(.-)%.(.*)$"
+      settings[group][key], places[setting.key] = setting.value, setting.where
+    end
+  end
+  return settings, places
+end
+
+---@param set table<string, any>
+---@param except? table<string, any>
+---@return string[]
+local function keys(set, except)
+  local list = {}
+  for key in pairs(set) do
+    if not (except and except[key] ~= nil) then
+      list[#list + 1] = key
+    end
+  end
+  table.sort(list)
+  return list
+end
+
+---@param settings bridge.Settings
+---@param places table<string, string>
+---@param override string?
+---@return table?
+local function describe_upstream(settings, places, override)
+  local url = override or settings.upstream.url
+  if not url then
+    return nil
+  end
+  local upstream, problem = parse_url(url)
+  if not upstream then
+    return fail_at(
+      override and "--upstream" or places["upstream.url"],
+      "the upstream's URL %s",
+      problem
+    )
+  end
+  local headers = { { name = "host", value = upstream.authority } }
+  for _, name in ipairs(keys(settings.header)) do
+    local value = settings.header[name]
+    if type(value) == "table" then
+      headers[#headers + 1] = setmetatable({ name = name }, { __index = value })
+    elseif value then
+      headers[#headers + 1] = { name = name, value = value }
+    end
+  end
+  return setmetatable({ headers = headers }, { __index = upstream })
+end
+
+---@param settings bridge.Settings
+---@param places table<string, string>
+---@param env_reads table<string, string>
+---@return string[] variables
+---@return string[] files
+local function check_secrets(settings, places, env_reads)
+  local variables, files = {}, {}
+  for _, secret in pairs(settings.secret) do
+    local exposed = secret.env and (env_reads[secret.env] or places["pass." .. secret.env])
+    if exposed then
+      fail_at(
+        exposed,
+        "%s is a secret (%s), so it cannot be read as text or passed on",
+        secret.env,
+        secret.where
+      )
+    end
+    (secret.env and variables or files)[secret.env or secret.file] = true
+  end
+  for name, value in pairs(settings.header) do
+    local forwarded = places["request_headers." .. name] or places["response_headers." .. name]
+    if forwarded and type(value) == "table" then
+      fail_at(
+        forwarded,
+        '"%s" carries a credential (%s), so it cannot be forwarded',
+        name,
+        value.where
+      )
+    end
+  end
+  return keys(variables), keys(files)
+end
+
+---@param types string[]
+---@return string
+local function refusal_of_other_types(types)
+  for _, name in ipairs(types) do
+    if not name:find "[/+]json$" then
+      return ("Bridge only accepts request bodies of type %s."):format(table.concat(types, ", "))
+    end
+  end
+  return "Bridge only accepts JSON request bodies."
+end
+
+---@param rule bridge.Rule
+---@param policy table
+---@param settings bridge.Settings
+---@return table
+local function describe_rule(rule, policy, settings)
+  local options = rule.options
+  local types = options.accepts or settings.accepts.types or {}
+  return {
+    where = rule.where,
+    deny = rule.deny,
+    path = rule.path,
+    routes = rule.routes,
+    body = options.body or policy.body,
+    timeout_ms = options.timeout or policy.timeout_ms,
+    accepts = types,
+    accepts_message = types.message or refusal_of_other_types(types),
+    stream = options.stream,
+    encoded_slash = options.encoded_slash,
+    check = options.check,
+    span = options.span or policy.request_span,
+  }
+end
+
+---@param outcome table
+---@param default_status integer
+---@return table
+local function describe_outcome(outcome, default_status)
+  local retry = outcome.retry
+  return {
+    status = outcome.status or default_status,
+    retries = retry and (retry.times or 1) or 0,
+    retry_after_ms = retry and retry.after or DEFAULT_RETRY_AFTER_MS,
+  }
+end
+
+---@param load bridge.Load
+---@param upstream_override string?
+---@return table description
+---@return bridge.PolicySummary summary
+return function(load, upstream_override)
+  local settings, places = collect(load.units)
+  local secret_variables, secret_files = check_secrets(settings, places, load.env_reads)
+  local policy = {
+    upstream = describe_upstream(settings, places, upstream_override),
+    request_headers = keys(settings.request_headers, settings.header),
+    response_headers = keys(settings.response_headers),
+    body = settings.limits.body or DEFAULT_BODY_BYTES,
+    timeout_ms = settings.limits.timeout or DEFAULT_TIMEOUT_MS,
+    request_span = settings.spans.request or DEFAULT_SPAN,
+    failure_span = settings.spans.failure or "bridge.failure",
+    not_sent = describe_outcome(settings.not_sent, 502),
+    read_failed = describe_outcome(settings.read_failed, 502),
+    indeterminate = describe_outcome(settings.indeterminate, 409),
+    upstream_statuses = settings.indeterminate.upstream_statuses or {},
+    rules = {},
+  }
+  ---@type bridge.PolicySummary
+  local summary = {
+    origin = policy.upstream and policy.upstream.origin,
+    url_variable = settings.agent_env.url or "BRIDGE_URL",
+    token_variable = settings.agent_env.token or "BRIDGE_TOKEN",
+    pass = keys(settings.pass),
+    secret_variables = secret_variables,
+    secret_files = secret_files,
+    files = {},
+    vars = keys(load.var_reads),
+    body = policy.body,
+    timeout_ms = policy.timeout_ms,
+  }
+  if summary.url_variable == summary.token_variable then
+    fail_at(
+      places["agent_env.token"] or places["agent_env.url"],
+      "the URL and the token need a variable each"
+    )
+  end
+  for index, rule in ipairs(settle_rules(load.units)) do
+    policy.rules[index] = describe_rule(rule, policy, settings)
+    summary.body = math.max(summary.body, policy.rules[index].body)
+    summary.timeout_ms = math.max(summary.timeout_ms, policy.rules[index].timeout_ms)
+  end
+  for _, unit in ipairs(load.units) do
+    summary.files[#summary.files + 1] = unit.file.path
+  end
+  return policy, summary
+end

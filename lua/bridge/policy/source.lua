@@ -1,0 +1,98 @@
+-- A policy's files, and positions in them.
+--
+-- Lua cuts a chunk's name at 60 bytes, so chunks get short stand-ins, and messages are rewritten.
+
+local native = require "bridge.policy.native"
+
+---@class bridge.PolicyFile
+---@field name string as messages show it
+---@field path? string the real path; a shipped policy has none
+---@field text string
+---@field chunk string
+
+local source = {}
+
+---@type table<string, string>
+local names = {}
+local count = 0
+
+---Puts real file names into a message from Lua.
+---@param message string
+---@return string
+function source.with_names(message)
+  return (message:gsub("<policy %d+>", names))
+end
+
+---The `file:line` of the innermost policy code that is running.
+---@return string?
+function source.where()
+  for level = 2, 200 do
+    local frame = debug.getinfo(level, "Sl")
+    if not frame then
+      return nil
+    elseif names[frame.short_src] then
+      return ("%s:%d"):format(names[frame.short_src], frame.currentline)
+    end
+  end
+end
+
+---Raises an error at `where`, or else at the running statement.
+---@param where string?
+---@param format string
+---@param ... any
+function source.fail_at(where, format, ...)
+  where = where or source.where()
+  error((where and where .. ": " or "") .. format:format(...), 0)
+end
+
+---@param format string
+---@param ... any
+function source.fail(format, ...)
+  source.fail_at(nil, format, ...)
+end
+
+---@param name string
+---@param text string
+---@param path string?
+---@return bridge.PolicyFile
+local function new_file(name, text, path)
+  if text:find("\0", 1, true) then
+    source.fail_at(name .. ":1", "the file has NUL bytes; save it as UTF-8, not UTF-16")
+  end
+  count = count + 1
+  local chunk = ("<policy %d>"):format(count)
+  names[chunk] = name
+  text = text:gsub("^\xEF\xBB\xBF", ""):gsub("^#![^\r\n]*", "")
+  return { name = name, path = path, text = text, chunk = chunk }
+end
+
+---@param name string with or without ".lua"
+---@return bridge.PolicyFile?
+function source.shipped(name)
+  name = name:gsub("%.lua$", "") .. ".lua"
+  local text = native.system.shipped_policy(name)
+  return text and new_file(name, text)
+end
+
+---@param path string
+---@return bridge.PolicyFile
+function source.read(path)
+  local text, problem = native.system.read_file(path, native.max_file_bytes, true)
+  if not text then
+    source.fail("cannot read the policy %s: %s", path, problem)
+  end
+  return new_file(path, text --[[@as string]], native.system.real_path(path))
+end
+
+---A relative path is taken from the folder of `file`.
+---@param file bridge.PolicyFile
+---@param path string
+---@return string
+function source.beside(file, path)
+  if path:find "^/" then
+    return path
+  end
+  return (file.path and file.name:match "^.*/" or "") .. path:gsub("^%./", "")
+end
+
+return source

@@ -1,0 +1,245 @@
+-- The policy language's statements. Each checks its arguments and records them in the unit that is
+-- being loaded; bridge.policy.merge puts the units together.
+
+local native = require "bridge.policy.native"
+local parse_pattern = require "bridge.policy.pattern"
+local source = require "bridge.policy.source"
+local suggest = require "bridge.suggest"
+local values = require "bridge.policy.values"
+
+local fail, fields = source.fail, values.fields
+
+---@class bridge.Rule
+---@field where string
+---@field unit bridge.Unit
+---@field deny boolean
+---@field methods table<string, true>
+---@field path string
+---@field routes bridge.Route[]
+---@field options table
+
+---@class bridge.Setting
+---@field key string such as "limits.body"; a later one replaces an earlier one
+---@field value any
+---@field where string
+
+---What one file says.
+---@class bridge.Unit
+---@field file bridge.PolicyFile
+---@field includes table<bridge.Unit, true> directly or not
+---@field rules bridge.Rule[]
+---@field settings bridge.Setting[]
+
+---@class bridge.Secret
+---@field env? string
+---@field file? string
+---@field prefix? string
+---@field where string
+
+---@type table<string, fun(unit: bridge.Unit, ...: any): any>
+local statements = {}
+
+---@type table<table, bridge.Secret>
+local secrets = {}
+
+---@param unit bridge.Unit
+---@param group string
+---@param settings table<string, any>
+local function record(unit, group, settings)
+  local where = source.where() --[[@as string]]
+  for key, value in pairs(settings) do
+    unit.settings[#unit.settings + 1] = { key = group .. "." .. key, value = value, where = where }
+  end
+end
+
+---Items of a list add up, so each is a setting of its own.
+---@param unit bridge.Unit
+---@param group string
+---@param items string[]
+local function record_items(unit, group, items)
+  for _, item in ipairs(items) do
+    record(unit, group, { [item] = true })
+  end
+end
+
+local secret_fields =
+  fields { env = values.variable, file = values.text, prefix = values.header_value }
+
+function statements.secret(unit, given)
+  local secret = secret_fields(given, "secret")
+  if (secret.env == nil) == (secret.file == nil) then
+    fail "a secret has either env = NAME or file = PATH"
+  end
+  secret.file = secret.file and source.beside(unit.file, secret.file)
+  secret.where = source.where()
+  local handle = setmetatable({}, {
+    __metatable = false,
+    __concat = function()
+      fail 'a secret is not text; put what goes before it in prefix = "..."'
+    end,
+  })
+  secrets[handle] = secret
+  record(unit, "secret", { [#unit.settings .. secret.where] = secret })
+  return handle
+end
+
+---@type bridge.Checker
+local function upstream_headers(given, name)
+  local headers = {}
+  for key, value in next, values.table(given, name) do
+    local header = values.header_name(key, "a key of headers")
+    if headers[header] ~= nil then
+      fail('the header "%s" is given twice', header)
+    end
+    value = math.type(value) == "integer" and tostring(value) or value
+    headers[header] = value
+      and (secrets[value] or values.header_value(value, "the header " .. header))
+  end
+  return headers
+end
+
+function statements.upstream(unit, given)
+  local upstream = fields { url = values.text, headers = upstream_headers }(given, "upstream")
+  record(unit, "upstream", { url = upstream.url })
+  record(unit, "header", upstream.headers or {})
+end
+
+function statements.agent_env(unit, given)
+  local names = fields {
+    url = values.variable,
+    token = values.variable,
+    pass = values.list(values.variable),
+  }(given, "agent_env")
+  record(unit, "agent_env", { url = names.url, token = names.token })
+  record_items(unit, "pass", names.pass or {})
+end
+
+for _, group in ipairs { "request_headers", "response_headers" } do
+  statements[group] = function(unit, given)
+    local names = values.list(values.header_name)(given, group)
+    for _, name in ipairs(names) do
+      if native.carries_token(name) or name == "cookie" then
+        fail(
+          '"%s" carries credentials, so it cannot be forwarded; set it in upstream.headers',
+          name
+        )
+      end
+    end
+    record_items(unit, group, names)
+  end
+end
+
+---@type bridge.Checker
+local function accepts(given, name)
+  local types = fields({ message = values.text }, values.media_type)(given, name)
+  if #types == 0 then
+    fail 'accepts needs a type: "*/*" for any, or set body = 0 for none'
+  end
+  return types
+end
+
+function statements.accepts(unit, given)
+  record(unit, "accepts", { types = accepts(given, "accepts") })
+end
+
+local timeout = values.duration(0.001)
+
+function statements.limits(unit, given)
+  record(unit, "limits", fields { body = values.size, timeout = timeout }(given, "limits"))
+end
+
+function statements.spans(unit, given)
+  record(
+    unit,
+    "spans",
+    fields { request = values.span_name, failure = values.text }(given, "spans")
+  )
+end
+
+local retry = fields { times = values.integer(0, 100), after = values.duration(0) }
+
+local outcomes = {
+  not_sent = fields { status = values.status, retry = retry },
+  read_failed = fields { status = values.status, retry = retry },
+  indeterminate = fields {
+    status = function(value, name)
+      local status = values.status(value, name)
+      if status == 408 or status == 429 or status >= 500 then
+        fail(
+          "clients retry status %d, so it cannot stand for a write that may have been applied",
+          status
+        )
+      end
+      return status
+    end,
+    upstream_statuses = values.list(values.status),
+    retry = function()
+      fail "an indeterminate write may have been applied, so it is never retried"
+    end,
+  },
+}
+
+---Serves both `name "text" { ... }` and `name("text", { ... })`.
+---@param options any
+---@param apply fun(options: any)
+---@return function?
+local function with_options(options, apply)
+  if options == nil then
+    return apply
+  end
+  apply(options)
+end
+
+function statements.outcome(unit, name, given)
+  if not outcomes[values.text(name, "an outcome's name")] then
+    fail('unknown outcome "%s"%s', name, suggest(name, outcomes))
+  end
+  return with_options(given, function(options)
+    record(unit, name, outcomes[name](options, name))
+  end)
+end
+
+---@param unit bridge.Unit
+---@param text any
+---@param deny boolean
+---@return bridge.Rule
+local function add_rule(unit, text, deny)
+  local methods, path, routes = parse_pattern(values.text(text, "a rule"))
+  local rule = {
+    where = source.where(),
+    unit = unit,
+    deny = deny,
+    methods = methods,
+    path = path,
+    routes = routes,
+    options = {},
+  }
+  unit.rules[#unit.rules + 1] = rule
+  return rule
+end
+
+local rule_options = fields {
+  accepts = accepts,
+  body = values.size,
+  check = values.hook,
+  encoded_slash = values.flag,
+  span = values.span_name,
+  stream = values.flag,
+  timeout = timeout,
+}
+
+function statements.allow(unit, text, given)
+  local rule = add_rule(unit, text, false)
+  return with_options(given, function(options)
+    rule.options = rule_options(options, "allow")
+  end)
+end
+
+function statements.deny(unit, text, given)
+  add_rule(unit, text, true)
+  return with_options(given, function()
+    fail "deny takes no options"
+  end)
+end
+
+return statements

@@ -1,0 +1,160 @@
+-- Runs a policy's file, and those that it includes, in the policy language's environment.
+
+local hooks = require "bridge.policy.hooks"
+local library = require "bridge.policy.library"
+local list_globals = require "bridge.policy.globals"
+local native = require "bridge.policy.native"
+local source = require "bridge.policy.source"
+local statements = require "bridge.policy.statements"
+local suggest = require "bridge.suggest"
+local values = require "bridge.policy.values"
+
+local fail = source.fail
+
+local MAX_FILES = 256
+
+---@class bridge.Load
+---@field units bridge.Unit[] each after those that it includes
+---@field env_reads table<string, string> where each variable was read as plain text
+---@field var_reads table<string, true>
+
+---@param name string
+---@param assigns boolean
+---@param known table<string, any>
+---@return string
+local function describe_global(name, assigns, known)
+  if assigns then
+    return known[name] ~= nil
+        and ('"%s" is part of the policy language and cannot be assigned'):format(name)
+      or ('unknown global "%s": declare it with "local"'):format(name)
+  elseif _G[name] ~= nil or name == "io" or name == "os" or name == "coroutine" then
+    return ('unknown global "%s": policies go without it'):format(name)
+  end
+  return ('unknown global "%s"%s'):format(name, suggest(name, known))
+end
+
+---@param file bridge.PolicyFile
+---@param known table<string, any>
+---@return function
+local function compile(file, known)
+  local environment = setmetatable({}, {
+    __metatable = false,
+    __index = function(_, name)
+      return known[name] or fail("%s", describe_global(tostring(name), false, known))
+    end,
+    __newindex = function(_, name)
+      fail("%s", describe_global(tostring(name), true, known))
+    end,
+  })
+  local chunk, problem = load(file.text, "=" .. file.chunk, "t", environment)
+  if not chunk then
+    error(problem, 0)
+  end
+  for _, use in ipairs(file.path and list_globals(chunk) or {}) do
+    if use.assigns or known[use.name] == nil then
+      source.fail_at(
+        ("%s:%d"):format(file.name, use.line),
+        "%s",
+        describe_global(use.name, use.assigns, known)
+      )
+    end
+  end
+  return chunk
+end
+
+---@param includer bridge.PolicyFile
+---@param name string
+---@return bridge.PolicyFile
+local function find_included(includer, name)
+  if name:find("/", 1, true) then
+    return source.read(source.beside(includer, name))
+  end
+  local shipped = source.shipped(name)
+  if not shipped then
+    fail(
+      'no shipped policy is named "%s"; for a file beside this one, write "./%s.lua"',
+      name,
+      (name:gsub("%.lua$", ""))
+    )
+  end
+  return shipped --[[@as bridge.PolicyFile]]
+end
+
+---@param top bridge.PolicyFile
+---@param vars table<string, string>
+---@param variables table<string, string>
+---@return bridge.Load
+return function(top, vars, variables)
+  ---@type bridge.Load
+  local result = { units = {}, env_reads = {}, var_reads = {} }
+  ---@type table<string, bridge.Unit|false> false while it runs
+  local loaded = {}
+  ---@type bridge.Unit?
+  local running
+  local files = 0
+
+  ---@type table<string, any>
+  local known = { KiB = 1024, MiB = 1024 * 1024, ms = 0.001, seconds = 1, minutes = 60 }
+  known.refuse, known.null = hooks.refuse, native.json.null
+
+  ---@param file bridge.PolicyFile
+  ---@return bridge.Unit
+  local function run(file)
+    local identity = file.path or file.name
+    files = files + 1
+    if loaded[identity] == false then
+      fail("%s includes itself", file.name)
+    elseif files > MAX_FILES then
+      fail("a policy has at most %d includes", MAX_FILES)
+    elseif not loaded[identity] then
+      local chunk, outer = compile(file, known), running
+      local unit = { file = file, includes = {}, rules = {}, settings = {} }
+      loaded[identity], running = false, unit
+      chunk()
+      loaded[identity], running = unit, outer
+      result.units[#result.units + 1] = unit
+    end
+    return loaded[identity] --[[@as bridge.Unit]]
+  end
+
+  ---@type table<string, fun(unit: bridge.Unit, ...: any): any>
+  local at_load = {}
+
+  function at_load.include(unit, name)
+    local included = run(find_included(unit.file, values.text(name, "what is included")))
+    unit.includes[included] = true
+    for deeper in pairs(included.includes) do
+      unit.includes[deeper] = true
+    end
+  end
+
+  function at_load.env(_, name, default)
+    result.env_reads[values.variable(name, "the argument of env")] = source.where()
+    return variables[name] ~= "" and variables[name] or default
+  end
+
+  function at_load.var(_, name, default)
+    result.var_reads[values.text(name, "the argument of var")] = true
+    if vars[name] == nil and default == nil then
+      fail('var "%s" has no value: give --var %s=VALUE%s', name, name, suggest(name, vars))
+    end
+    return vars[name] or default
+  end
+
+  for _, group in ipairs { statements, at_load } do
+    for name, statement in pairs(group) do
+      known[name] = function(...)
+        if not running then
+          fail("%s works only while the policy loads, not in a hook", name)
+        end
+        return statement(running, ...)
+      end
+    end
+  end
+  for name, value in pairs(library) do
+    known[name] = value
+  end
+
+  run(top)
+  return result
+end

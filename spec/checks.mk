@@ -1,0 +1,47 @@
+# make lint     formatting, static analysis, Lua types and the include rule; "make format" mends
+#               the formatting, and "make lint-deps" installs the tools
+# The folders of spec/ add their own targets.
+
+SPEC ?= $(wildcard spec/unit spec/policies spec/e2e)
+BUSTED = busted --lua=lua5.4 --output=spec/support/report.lua $(BUSTED_FLAGS)
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bridge-dev
+
+test: all
+	$(TEST_ENV) $(BUSTED) $(SPEC)
+
+STYLUA = $(CACHE)/stylua-2.5.2/node_modules/.bin/stylua
+LUA_LS = $(CACHE)/lua-language-server-3.17.1/bin/lua-language-server
+ALL_C = $(shell find csrc spec -name '*.[ch]')
+ALL_LUA = lua policies spec
+TIDIED = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(ALL_C)))
+
+lint-deps: deps $(STYLUA) $(LUA_LS)
+	$(call install_packages,clang-format clang-tidy lua-check)
+
+$(STYLUA):
+	npm install --prefix $(@:/node_modules/.bin/stylua=) --ignore-scripts --no-audit --no-fund \
+	  @johnnymorganz/stylua-bin@2.5.2
+
+$(LUA_LS):
+	micromamba create -qy -p $(@:/bin/lua-language-server=) -c conda-forge lua-language-server=3.17.1
+
+lint: $(TIDIED) $(STYLUA) $(LUA_LS)
+	clang-format --dry-run --Werror $(ALL_C)
+	lua5.4 spec/lint/includes.lua $(filter csrc/%,$(ALL_C))
+	luacheck --quiet $(ALL_LUA)
+	$(STYLUA) --check $(ALL_LUA)
+	$(LUA_LS) --check=lua --checklevel=Warning --configpath=$(CURDIR)/.luarc.json \
+	  --logpath=$(abspath $(BUILD))/luals --metapath=$(CACHE)/luals-meta
+
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(ALL_C)) .clang-tidy
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) $(WARNINGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+format: $(STYLUA)
+	clang-format -i $(ALL_C)
+	$(STYLUA) $(ALL_LUA)
+
+-include $(wildcard spec/*/*.mk)
+
+.PHONY: test lint lint-deps format
