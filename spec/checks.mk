@@ -3,7 +3,8 @@
 # The folders of spec/ add their own targets.
 
 SPEC ?= $(wildcard spec/unit spec/policies spec/e2e)
-BUSTED = busted --lua=lua5.4 --output=spec/support/report.lua $(BUSTED_FLAGS)
+BUSTED = busted --lua=lua5.4 --helper=spec/support/setup.lua --output=spec/support/report.lua \
+	$(BUSTED_FLAGS)
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bridge-dev
 
 test: all
