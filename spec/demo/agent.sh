@@ -1,0 +1,27 @@
+#!/bin/sh
+# An agent in sh and curl. All it knows of the API is two variables, which bridge sets.
+set -eu
+
+# call METHOD PATH [JSON]
+call() {
+  printf '   > %s\n' "$*"
+  reply=$(curl --silent --show-error --max-time 20 --noproxy '*' --write-out ' %{http_code}' \
+    --request "$1" --header "Authorization: Bearer $PAPERCLIP_API_KEY" \
+    ${3:+--header "Content-Type: application/json" --data "$3"} "$PAPERCLIP_API_URL$2")
+  printf '   < %s %s\n' "${reply##* }" "${reply% *}"
+}
+
+echo "1. My key is a token that works for this run only."
+echo "   PAPERCLIP_API_KEY=$PAPERCLIP_API_KEY"
+
+echo "2. The policy lets me ask who I am."
+call GET /api/agents/me
+
+echo "3. It does not let me delete the company."
+call DELETE /api/companies/acme
+
+echo "4. I post a comment. The API stores it, and hangs up without a reply."
+call POST /api/issues/42/comments '{"body":"Fixed the build."}'
+
+echo "5. A 409 means that it may have landed, so I look instead of posting again."
+call GET /api/issues/42/comments

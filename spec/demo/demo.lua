@@ -1,0 +1,74 @@
+-- Runs agent.sh through heartbeat.lua against a small API, and checks what both sides saw.
+
+local bridge = require "spec.support.bridge"
+local fake_api = require "spec.support.api"
+
+local CREDENTIAL = "the-real-credential"
+local COMMAND = "--policy heartbeat.lua --sandbox none -- sh spec/demo/agent.sh"
+
+local comments = {}
+
+local api = fake_api(function(request, response)
+  local function reply(status, body)
+    response:send(status, body, { ["content-type"] = "application/json" })
+  end
+  local route = request.method .. " " .. request.target
+  if request.headers.authorization ~= "Bearer " .. CREDENTIAL then
+    reply(401, '{"error":"Who are you?"}')
+  elseif route == "GET /api/agents/me" then
+    reply(200, '{"name":"Ada","company":"acme"}')
+  elseif route == "GET /api/issues/42/comments" then
+    reply(200, "[" .. table.concat(comments, ",") .. "]")
+  elseif route == "POST /api/issues/42/comments" then
+    comments[#comments + 1] = request.body
+    response:hang_up()
+  else
+    reply(404, '{"error":"No such route."}')
+  end
+end)
+
+local words = {}
+for word in COMMAND:gmatch "%S+" do
+  words[#words + 1] = word
+end
+print(("$ export PAPERCLIP_API_URL=%s PAPERCLIP_API_KEY=%s"):format(api.url, CREDENTIAL))
+print("$ build/bridge " .. COMMAND .. "\n")
+local run = bridge.run(words, {
+  env = { PAPERCLIP_API_URL = api.url, PAPERCLIP_API_KEY = CREDENTIAL },
+  seconds = 60,
+})
+io.write(run.stdout, run.stderr, "\nThe API received:\n")
+
+local received = {}
+for index, request in ipairs(api.requests) do
+  received[index] = request.method
+  print(("   %-4s %-24s %s"):format(request.method, request.target, request.headers.authorization))
+end
+
+local statuses = {}
+for status in run.stdout:gmatch "\n   < (%d+)" do
+  statuses[#statuses + 1] = status
+end
+local token = run.stdout:match "PAPERCLIP_API_KEY=(%S+)"
+
+local all_hold = run.code == 0
+local function claim(text, holds)
+  print((holds and "ok      " or "FAILED  ") .. text)
+  all_hold = all_hold and holds
+end
+
+print()
+claim(
+  "The agent held a token, and never the credential.",
+  token and not run.stdout:find(CREDENTIAL, 1, true)
+)
+claim("The allowed calls were answered.", statuses[1] == "200" and statuses[4] == "200")
+claim(
+  "The refused call never reached the API.",
+  statuses[2] == "403" and not table.concat(received):find "DELETE"
+)
+claim(
+  "The write whose reply was lost got 409, and was applied once.",
+  statuses[3] == "409" and #comments == 1
+)
+os.exit(all_hold and 0 or 1)
