@@ -22,10 +22,10 @@ static inline bool list_is_linked(const list_t *link) { return link->next != NUL
 
 /* Inserting before the head appends. */
 static inline void list_insert_before(list_t *position, list_t *link) {
-  link->next = position;
-  link->previous = position->previous;
-  position->previous->next = link;
-  position->previous = link;
+  list_t *before =
+      position->previous; // NOLINT(clang-analyzer-core.NullDereference): a ring has no NULL
+  *link = (list_t){.next = position, .previous = before};
+  before->next = position->previous = link;
 }
 
 static inline void list_append(list_t *head, list_t *link) { list_insert_before(head, link); }

@@ -123,7 +123,7 @@ static void before_send(session_t *session) {
                                                     NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
   while (client->has_settings && client->streams < size_min(most, H2_MAX_STREAMS) &&
          !list_is_empty(&client->waiting))
-    submit(client, CONTAINER_OF(client->waiting.next, call_t, link));
+    submit(client, CONTAINER_OF(list_shift(&client->waiting), call_t, link));
 }
 
 /* Replies */

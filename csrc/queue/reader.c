@@ -216,7 +216,7 @@ static void on_scan(void *owner, errand_t *scan, int result) {
   reader_t *reader = owner;
   relay_t *relay = reader->relay;
   if (!scan || (scan->thorough && scan->changed)) reader->terms_changed = true;
-  if (result) {
+  if (!scan || result) {
     if (reader->stopping == READER_IN_LAST_SCAN) reader->stopping = READER_OWES_SCAN;
     return;
   }

@@ -99,7 +99,7 @@ function transports.direct(door, options)
 end
 
 function transports.http2(door, options)
-  local port = options.port
+  local port = options.port or 0
   if options.gateway and port == 0 then
     -- Paperclip's gateway can neither pick a port nor report one.
     local fd, free = listen(options)
@@ -136,7 +136,8 @@ local function read_port(path)
 end
 
 function transports.queue(door, options)
-  local folder, state, problem = options.queue, options.state, nil
+  local folder, state = options.queue, options.state
+  local problem
   if not folder then
     -- Nobody can come back to this queue, so its journal need not outlive it.
     door.temporary, problem = core.system.make_temporary_folder()

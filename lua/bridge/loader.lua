@@ -47,16 +47,13 @@ end
 ---@return string? error
 function loader.load(name, settings, for_serving)
   local shipped = settings.shipped or (core.system.kind(name) ~= "file" and loader.is_shipped(name))
-  return compile(
-    {
-      name = name,
-      shipped = shipped,
-      vars = settings.vars,
-      env = settings.env,
-      upstream = settings.upstream,
-    },
-    for_serving
-  )
+  return compile({
+    name = name,
+    shipped = shipped,
+    vars = settings.vars,
+    env = settings.env,
+    upstream = settings.upstream,
+  }, for_serving)
 end
 
 ---Loads the same source again: a file that has appeared since does not replace a shipped policy.

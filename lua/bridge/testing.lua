@@ -84,10 +84,8 @@ if has_luassert then
     return arguments[1].allowed
   end)
   luassert:register("assertion", "refused", function(state, arguments)
-    local status, decision = arguments[1], arguments[2]
-    if type(status) ~= "number" then
-      status, decision = nil, status
-    end
+    local status = type(arguments[1]) == "number" and arguments[1] or nil
+    local decision = arguments[status and 2 or 1]
     explain(state, status and "refused with " .. status or "refused", decision)
     return not decision.allowed and (status or decision.status) == decision.status
   end)

@@ -193,10 +193,9 @@ end
 
 --- A shell command that calls the agent's door.
 function bridge.curl(target, flags)
-  return ('curl -sS -m 20 --noproxy "*" %s -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL%s"'):format(
-    flags or "",
-    target
-  )
+  local command =
+    'curl -sS -m 20 %s -H "Authorization: Bearer $PAPERCLIP_API_KEY" "$PAPERCLIP_API_URL%s"'
+  return command:format(flags or "", target)
 end
 
 return bridge

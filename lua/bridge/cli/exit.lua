@@ -9,6 +9,7 @@ local exit = { USAGE = 2, FAILED = 125 }
 ---@param status integer
 ---@param format string
 ---@param ... any
+---@return any never
 function exit.with(status, format, ...)
   error({ status = status, message = format:format(...) }, 0)
 end

@@ -115,7 +115,7 @@ return function()
   if not folder then
     relay:forward_http2(variable "PAPERCLIP_BRIDGE_NONCE" or "", port)
   end
-  assert(relay:serve_listener(fd))
+  assert(relay:serve_listener(fd --[[@as integer]]))
   if ready_file then
     announce(ready_file, address, port)
   end

@@ -70,5 +70,5 @@ return function(given)
   end
   exit.unless(exit.FAILED, type(reason) ~= "string", tostring(reason))
   local ended = command:exit() or { signal = core.loop.signals.KILL }
-  return ended.code or 128 + ended.signal
+  return ended.code or (128 + ended.signal)
 end

@@ -147,7 +147,7 @@ return function(top, vars, variables)
         if not running then
           fail("%s works only while the policy loads, not in a hook", name)
         end
-        return statement(running, ...)
+        return statement(running --[[@as bridge.Unit]], ...)
       end
     end
   end

@@ -1,0 +1,100 @@
+---@meta bridge.core
+-- The types of what csrc/bind provides. It is not a public interface.
+-- A call that fails returns nil, a message, and the error's name, such as "ENOENT".
+
+local core = {}
+
+---@class bridge.core.Trap
+---@field take fun(self: bridge.core.Trap): boolean whether the signal has arrived since the last call
+---@field close fun(self: bridge.core.Trap)
+
+---@class bridge.core.loop
+---@field wait fun(seconds: number) serves until there is news, or the time is up
+---@field clock fun(): number monotonic seconds
+---@field trap fun(signal: integer): bridge.core.Trap
+---@field signals table<string, integer> by name, without "SIG"
+core.loop = {}
+
+---@class bridge.core.json
+---@field decode fun(text: string, limit?: integer): any, string?
+---@field encode fun(value: any): string
+---@field null lightuserdata
+---@field version string
+core.json = {}
+
+---@class bridge.core.Policy
+---@field decide fun(self: bridge.core.Policy, method: string, target: string, headers: table, body: string): table
+---@field close fun(self: bridge.core.Policy)
+
+---@class bridge.core.policy
+---@field load fun(options_json: string, with_secrets: boolean): bridge.core.Policy?, string summary or error
+core.policy = {}
+
+---@class bridge.core.Process
+---@field pid fun(self: bridge.core.Process): integer
+---@field exit fun(self: bridge.core.Process): { code?: integer, signal?: integer }?
+---@field signal fun(self: bridge.core.Process, signal: integer)
+---@field close fun(self: bridge.core.Process)
+
+---@class bridge.core.ProcessSpec
+---@field argv string[]
+---@field env string[]
+---@field fds integer[]
+---@field own_group? boolean
+
+---@class bridge.core.process
+---@field start fun(spec: bridge.core.ProcessSpec): bridge.core.Process?, string?, string?
+core.process = {}
+
+---@class bridge.core.RelayStatus
+---@field ready boolean
+---@field stopped boolean
+---@field peer_left boolean
+---@field gateway_port? integer
+---@field failure? string
+
+---@class bridge.core.Relay
+---@field serve_listener fun(self: bridge.core.Relay, fd: integer): true?, string?
+---@field serve_http2 fun(self: bridge.core.Relay, input: integer, output: integer, nonce: string)
+---@field serve_queue fun(self: bridge.core.Relay, queue: string, journal: string): boolean, string?
+---@field forward_http2 fun(self: bridge.core.Relay, nonce: string, port: integer)
+---@field forward_queue fun(self: bridge.core.Relay, queue: string, poll_ms: integer, depth: integer)
+---@field watch_stdin fun(self: bridge.core.Relay): true?, string?
+---@field set_policy fun(self: bridge.core.Relay, policy: bridge.core.Policy)
+---@field status fun(self: bridge.core.Relay): bridge.core.RelayStatus
+---@field stop fun(self: bridge.core.Relay)
+---@field close fun(self: bridge.core.Relay)
+
+---@class bridge.core.relay
+---@field new_host fun(policy: bridge.core.Policy, token?: string): bridge.core.Relay
+---@field new_gateway fun(policy: bridge.core.Policy, token: string, ms: integer, body: integer): bridge.core.Relay
+core.relay = {}
+
+---The guest has none.
+---@class bridge.core.upstream
+---@field attach fun(relay: bridge.core.Relay)
+---@field openssl_version string
+core.upstream = {}
+
+---@class bridge.core.system
+---@field close fun(fd: integer): true?, string?
+---@field digest fun(text: string): integer
+---@field environment fun(): table<string, string>
+---@field kind fun(path: string): "file"|"folder"|"other"|nil, string?, string?
+---@field listen fun(address: string, port: integer): integer?, any, string? a descriptor and its port
+---@field log fun(text: string?)
+---@field make_folder fun(path: string, mode: integer): true?, string?
+---@field make_temporary_folder fun(): string?, string?
+---@field own_file fun(): string?, string?
+---@field pid fun(): integer
+---@field read_file fun(path: string, limit: integer, follows_links: boolean): string?, string?, string?
+---@field real_path fun(path: string): string?, string?, string?
+---@field remove_tree fun(path: string): true?, string?
+---@field shipped_policy fun(name: string): string?
+---@field socket_pair fun(): integer?, any
+---@field token fun(): string
+---@field write_file fun(path: string, text: string, mode: integer): true?, string?
+---@field versions table<string, string>
+core.system = {}
+
+return core

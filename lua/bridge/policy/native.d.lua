@@ -1,0 +1,14 @@
+---@meta bridge.policy.native
+-- The types of what csrc/bind/policy.c gives to the policy compiler.
+
+---@class bridge.policy.native
+---@field system bridge.core.system
+---@field json bridge.core.json
+---@field methods table<string, true>
+---@field max_file_bytes integer
+---@field pcall fun(action: function, ...: any): boolean, any it does not catch a spent budget
+---@field is_hop_by_hop fun(name: string): boolean
+---@field carries_token fun(name: string): boolean
+local native = {}
+
+return native
