@@ -1,0 +1,66 @@
+-- Writes a target's first inputs: lua5.4 seeds.lua TARGET FOLDER
+
+local function frame(kind, flags, stream, payload)
+  return string.pack(">I3BBI4", #payload, kind, flags, stream) .. payload
+end
+
+local function headers(stream, flags, fields)
+  local block = ""
+  for index = 1, #fields, 2 do
+    block = block .. string.pack("Bs1s1", 0, fields[index], fields[index + 1])
+  end
+  return frame(1, flags, stream, block .. string.pack("Bs1s1", 0, "x-api-key", "t"))
+end
+
+local function post(stream, path, ...)
+  return headers(stream, 4, { ":method", "POST", ":path", path, ... })
+end
+
+local function crowd()
+  local frames = ""
+  for stream = 1, 19, 2 do
+    frames = frames .. post(stream, "/", "content-length", "250")
+  end
+  return frames .. frame(0, 1, 19, ("x"):rep(250)) .. frame(3, 0, 1, "\0\0\0\8")
+end
+
+local seeds = {
+  http = {
+    "GET /a?b HTTP/1.1\r\nHost: h\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\nHEAD / HTTP/1.0\r\n\r\n",
+    "POST /a HTTP/1.1\r\nContent-Length: 2\r\nA: 1\r\nA: 2\r\n\r\n{}",
+    "PUT /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n0\r\nT: v\r\n\r\n",
+    "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na",
+    "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\nHTTP/1.0 200 \r\n\r\nab",
+    "HTTP/1.1 304 Not Modified\r\nContent-Length: 5\r\nConnection: keep-alive, close\r\n\r\n",
+  },
+  request = { "GET|/a/%2e%2Fb;c/|?d=%2F|Accept|a|accept|b", "POST|/||content-type|a/b; c" },
+  envelope = {
+    [[{"id":"1","method":"GET","path":"/\ud83d\ude00","query":"","headers":{"a":"\u00e9"},"body":""}]],
+    [[{"status":200,"body":"/w==","bodyEncoding":"base64","x":[1.5e-3,true,false,{"y":null}]}]],
+    [[{"version":1,"timeoutMs":1,"maxBodyBytes":1,"notSentStatus":502,"readFailedStatus":502,]]
+      .. [["indeterminateStatus":409}]],
+    "YWI=",
+  },
+  greeting = { 'hi{"version":2,"type":"ready","nonce":"n"}\r\nPRI * HTTP/2.0\r\n\r\nSM\r\n\r\nx' },
+  journal = {
+    "bridge-journal 1\n1e924b9d737700d7\n0123|bridge-journal 1\n00000000000000ff\n",
+  },
+  mask = { [[a/b"c|b"cd|x a\/b\"c a%2Fb%22c a/b"cd]], "abab|ba|abababa" },
+  h2_server = {
+    frame(4, 1, 0, "") .. headers(1, 5, { ":method", "GET", ":path", "/" }),
+    post(1, "/?s") .. frame(0, 1, 1, "ab") .. frame(6, 0, 0, "12345678"),
+    post(1, "/c?s") .. frame(0, 1, 1, "ab") .. frame(8, 0, 1, "\0\0\0\1"),
+    post(1, "/h", "idempotency-key", "k")
+      .. frame(0, 1, 1, "")
+      .. post(3, "/h", "idempotency-key", "k")
+      .. frame(0, 1, 3, "")
+      .. frame(3, 0, 1, "\0\0\0\8"),
+    crowd(),
+  },
+}
+
+local target, folder = ...
+for index, seed in ipairs(seeds[target]) do
+  local file <close> = assert(io.open(("%s/seed-%d"):format(folder, index), "wb"))
+  assert(file:write(seed))
+end
