@@ -37,7 +37,10 @@ static int request_json(lua_State *L) {
     return 1;
   }
   script->json_problem = arena_copy(script->request->arena, bind_check_slice(L, -1));
-  return 2;
+  /* The API may read what we cannot, so such a body must not pass for an absent one. */
+  if (body_slice(script->request->body).size) return lua_error(L);
+  lua_pop(L, 1);
+  return 1;
 }
 
 static int index_request(lua_State *L) {
@@ -133,6 +136,7 @@ static bool enter(script_t *script, lua_CFunction function, call_t *call, const 
   script->route = route;
   script->json_problem = SLICE("");
   const char *error = script_call(script, function, call, hook_allowance);
+  if (script_is_spent(script)) script->json_problem = SLICE("");
   if (error && !script->json_problem.size)
     log_limited("%s%sa hook failed: %s", route ? route->rule->where.data : "", route ? ": " : "",
                 error);

@@ -37,7 +37,8 @@ static int decode(lua_State *L) {
   }
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_pushvalue(L, 1);
-  if (lua_pcall(L, 1, 1, 0) != LUA_OK) return 2;
+  int status = lua_pcall(L, 1, 1, 0);
+  if (status != LUA_OK) return status == LUA_ERRMEM ? lua_error(L) : 2;
   restore_integers(L);
   return 1;
 }

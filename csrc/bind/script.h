@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
   lua_State *L;
   size_t memory, memory_limit;
+  size_t refused_size; /* of an allocation over the limit; 0 again if a collection made room */
   allowance_t allowance;
   unsigned long ticks;
   uint64_t cpu_start_ms;
@@ -20,7 +21,7 @@ typedef struct {
   /* During a hook. */
   const request_t *request;
   const route_t *route;
-  slice_t json_problem; /* why request:json() gave nil */
+  slice_t json_problem; /* why request.json() had no value to give */
 } script_t;
 
 script_t *script_new(void);
@@ -31,6 +32,9 @@ script_t *script_of(lua_State *L);
  * the error's text, which lasts until the next call. */
 const char *script_call(script_t *script, lua_CFunction function, void *context,
                         allowance_t allowance);
+
+/* Whether the latest call has met its budget of time or memory. */
+bool script_is_spent(const script_t *script);
 
 /* pcall for policies: it does not catch a spent budget. */
 int script_pcall(lua_State *L);

@@ -21,9 +21,9 @@ local TestedPolicy = {}
 TestedPolicy.__index = TestedPolicy
 
 ---Judges a request such as "POST /api/issues/42/comments?x=1". A body is JSON unless a
----content-type header says otherwise.
+---content-type header says otherwise, or is false.
 ---@param request string
----@param parts? { headers?: table<string, string>, body?: string }
+---@param parts? { headers?: table<string, string|false>, body?: string }
 ---@return bridge.Decision
 function TestedPolicy:decide(request, parts)
   local method, target = request:match "^(%S+) +(.*)$"
@@ -34,9 +34,14 @@ function TestedPolicy:decide(request, parts)
     )
   end
   parts = parts or {}
+  for key in pairs(parts) do
+    if key ~= "headers" and key ~= "body" then
+      error(('decide takes headers and body, not "%s"'):format(key), 2)
+    end
+  end
   local headers = { ["content-type"] = parts.body and "application/json" }
   for name, value in pairs(parts.headers or {}) do
-    headers[name:lower()] = value
+    headers[name:lower()] = value or nil
   end
   local decision = self.handle:decide(method, target, headers, parts.body or "")
   decision.request = request

@@ -26,14 +26,18 @@ end
 
 ---Gives a position to errors that have none, while the stack is still there.
 ---@param problem any
+---@param name string the policy's
 ---@return string
-local function locate(problem)
+local function locate(problem, name)
   local text = source.with_names(
     type(problem) == "string" and problem or "the policy raised an error that is not text"
   )
   local where = source.where()
   local own = text:match "^lua/bridge/[^:]*:%d+: (.*)$"
-  return where and (own or not text:find "^.-:%d+: ") and where .. ": " .. (own or text) or text
+  if own then
+    return ("%s: %s"):format(where or name, own)
+  end
+  return where and not text:find "^.-:%d+: " and where .. ": " .. text or text
 end
 
 ---@param options_json string
@@ -41,7 +45,9 @@ end
 ---@return string summary_json
 return function(options_json)
   local options = native.json.decode(options_json, MAX_OPTIONS_BYTES)
-  local ok, description, summary = xpcall(compile, locate, options)
+  local ok, description, summary = xpcall(compile, function(problem)
+    return locate(problem, options.name)
+  end, options)
   if not ok then
     error(
       description == "not enough memory" and options.name .. ": the policy used too much memory"

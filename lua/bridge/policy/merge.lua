@@ -143,6 +143,9 @@ end
 local function describe_rule(rule, policy, settings)
   local options = rule.options
   local types = options.accepts or settings.accepts.types or {}
+  for _, name in ipairs(types) do
+    types = name == "*" and {} or types
+  end
   return {
     where = rule.where,
     deny = rule.deny,

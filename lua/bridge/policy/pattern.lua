@@ -47,36 +47,38 @@ local function decode(text)
   return text
 end
 
+---How a client spells what the rule has written: its escapes stay, and a space or an accent gets one.
 ---@param text string
 ---@return string
 local function encode(text)
   return (
-    text:gsub("[^%w._~!$&'()*+,;=:@-]", function(byte)
+    text:gsub("[^%w%%._~!$&'()*+,;=:@-]", function(byte)
       return ("%%%02X"):format(byte:byte())
     end)
   )
 end
 
----@param text string decoded
+---@param written string
 ---@return bridge.Part
-local function literal(text)
+local function literal(written)
+  local text = decode(written)
   if text == "" or text == "." or text == ".." then
     fail "the path has an empty segment or a dot segment"
   end
-  return { prefix = text, raw_prefix = encode(text), shape = "=" .. text:lower() }
+  return { prefix = text, raw_prefix = encode(written), shape = "=" .. text:lower() }
 end
 
 ---@param segment string
 ---@return bridge.Part[] alternatives
 local function parse_segment(segment)
-  local prefix, inside, suffix = segment:match "^(.-){([^{}]*)}(.*)$"
+  local before, inside, after = segment:match "^(.-){([^{}]*)}(.*)$"
   if not inside then
     if segment:find "^:%a" then
       fail("write a parameter as {%s}, not %s", segment:sub(2), segment)
     end
-    return { literal(decode(segment)) }
+    return { literal(segment) }
   end
-  prefix, suffix = decode(prefix), decode(suffix)
+  local prefix, suffix = decode(before), decode(after)
   local name, form = inside:match "^([%a_][%w_]*)(.*)$"
   local parts = {}
   if form == "" then
@@ -86,7 +88,7 @@ local function parse_segment(segment)
       suffix = suffix,
       shape = ("?%s\n%s"):format(prefix, suffix):lower(),
     }
-    parts[1].raw_prefix, parts[1].raw_suffix = encode(prefix), encode(suffix)
+    parts[1].raw_prefix, parts[1].raw_suffix = encode(before), encode(after)
   elseif form == "..." and prefix .. suffix == "" then
     parts[1] = { rest = true, shape = "*" }
   elseif form and form:find "^:." then
@@ -94,7 +96,7 @@ local function parse_segment(segment)
       if choice == "" or choice:find "[%s%[%]\\+]" then
         fail('the choices in {%s} must be plain words between "|"', inside)
       end
-      parts[#parts + 1] = literal(prefix .. decode(choice) .. suffix)
+      parts[#parts + 1] = literal(before .. choice .. after)
     end
   else
     fail("{%s} is none of {name}, {name:a|b} and, as a whole last segment, {name...}", inside)
@@ -141,11 +143,25 @@ local function extend(routes, alternatives)
   return longer
 end
 
+---A rule with one of these looks right and matches nothing, which would let a deny fail silently.
+---@param text string
+local function check_characters(text)
+  if not utf8.len(text) then
+    fail "the rule is not UTF-8; save the file as UTF-8"
+  end
+  for _, code in utf8.codes(text) do
+    if code == 0xA0 or code == 0xAD or code == 0xFEFF or (code >= 0x2000 and code <= 0x206F) then
+      fail("the rule has the invisible or typographic character U+%04X; retype it", code)
+    end
+  end
+end
+
 ---@param text string
 ---@return table<string, true> methods
 ---@return string path
 ---@return bridge.Route[] routes
 return function(text)
+  check_characters(text)
   local methods, path = text:match "^%s*(%S+)%s+(/%S*)%s*$"
   if not methods then
     fail('a rule is methods and a path, such as "GET|POST /api/items/{id}", not %q', text)

@@ -12,6 +12,10 @@ local native = require "bridge.policy.native"
 
 local source = {}
 
+---Kept in case the policy catches it: a statement that failed halfway may have left a looser rule.
+---@type string?
+source.first_mistake = nil
+
 ---@type table<string, string>
 local names = {}
 local count = 0
@@ -42,7 +46,9 @@ end
 ---@param ... any
 function source.fail_at(where, format, ...)
   where = where or source.where()
-  error((where and where .. ": " or "") .. format:format(...), 0)
+  local message = (where and where .. ": " or "") .. format:format(...)
+  source.first_mistake = source.first_mistake or message
+  error(message, 0)
 end
 
 ---@param format string
@@ -64,6 +70,23 @@ local function new_file(name, text, path)
   names[chunk] = name
   text = text:gsub("^\xEF\xBB\xBF", ""):gsub("^#![^\r\n]*", "")
   return { name = name, path = path, text = text, chunk = chunk }
+end
+
+---Lua's syntax error shows only the first byte of a curly quote or a no-break space.
+---@param file bridge.PolicyFile
+---@param problem string
+---@return string hint
+function source.stray_character(file, problem)
+  local line, byte = problem:match ":(%d+): .* near '<\\(%d+)>'$"
+  local number = 0
+  for text in file.text:gsub("\r\n?", "\n"):gmatch "[^\n]*" do
+    number = number + 1
+    local at = number == tonumber(line or "") and text:find(string.char(byte), 1, true)
+    if at and utf8.len(text, at, at) then
+      return ("; retype the character U+%04X"):format(utf8.codepoint(text, at))
+    end
+  end
+  return ""
 end
 
 ---@param name string with or without ".lua"

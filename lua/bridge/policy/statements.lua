@@ -118,7 +118,7 @@ for _, group in ipairs { "request_headers", "response_headers" } do
   statements[group] = function(unit, given)
     local names = values.list(values.header_name)(given, group)
     for _, name in ipairs(names) do
-      if native.carries_token(name) or name == "cookie" then
+      if native.carries_token(name) or name == "cookie" or name == "set-cookie" then
         fail(
           '"%s" carries credentials, so it cannot be forwarded; set it in upstream.headers',
           name

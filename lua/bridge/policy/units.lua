@@ -46,9 +46,11 @@ local function compile(file, known)
       fail("%s", describe_global(tostring(name), true, known))
     end,
   })
-  local chunk, problem = load(file.text, "=" .. file.chunk, "t", environment)
+  -- After a tail call, as in `return allow "..."`, a statement could not find its line.
+  local text = "local no_tail_calls <close> = nil; " .. file.text
+  local chunk, problem = load(text, "=" .. file.chunk, "t", environment)
   if not chunk then
-    error(problem, 0)
+    error(problem .. source.stray_character(file, problem --[[@as string]]), 0)
   end
   for _, use in ipairs(file.path and list_globals(chunk) or {}) do
     if use.assigns or known[use.name] == nil then
@@ -111,6 +113,11 @@ return function(top, vars, variables)
       local unit = { file = file, includes = {}, rules = {}, settings = {} }
       loaded[identity], running = false, unit
       chunk()
+      if source.first_mistake then
+        error(source.first_mistake, 0)
+      elseif running ~= unit then
+        source.fail_at(running.file.name, "this file failed, and pcall cannot hide that")
+      end
       loaded[identity], running = unit, outer
       result.units[#result.units + 1] = unit
     end

@@ -1,0 +1,72 @@
+local policy = require "spec.support.policy"
+local testing = require "bridge.testing"
+
+local function failure_of(assertion, ...)
+  local passed, problem = pcall(assertion, ...)
+  return passed and "it passed" or tostring(problem)
+end
+
+describe("bridge.testing", function()
+  local heartbeat = testing.load "heartbeat"
+
+  it("describes an allowed request", function()
+    local decision = heartbeat:decide("PATCH /api/issues/1?x=1", { body = "{}" })
+    assert.is_true(decision.allowed)
+    assert.matches("^heartbeat%.lua:%d+$", decision.rule)
+    assert.same({ ["content-type"] = "application/json" }, decision.headers)
+    assert.equal("sandbox.callbackBridge.relayRequest", decision.span)
+  end)
+
+  it("describes a refusal as the agent would see it", function()
+    assert.same({
+      request = "GET /nowhere?x=1",
+      allowed = false,
+      status = 403,
+      code = "route_not_allowed",
+      error = "Route not allowed: GET /nowhere",
+    }, heartbeat:decide "GET /nowhere?x=1")
+  end)
+
+  it("takes header names in any case, and false for no content type", function()
+    for _, value in ipairs { "text/plain", false } do
+      local parts = { body = "{}", headers = { ["Content-Type"] = value } }
+      assert.refused(415, heartbeat:decide("PATCH /api/issues/1", parts))
+    end
+  end)
+
+  it("gives vars as text, and a stand-in for the environment", function()
+    local mine = policy.load('allow("GET /" .. var("n"):rep(2) .. env "E")', { n = 7 }, { E = "e" })
+    assert.allowed(mine:decide "GET /77e")
+  end)
+
+  it("raises the error of a policy that does not load", function()
+    assert.error_matches(function()
+      testing.load "/no/such.lua"
+    end, "cannot read the policy /no/such.lua: No such file")
+  end)
+
+  it("raises on misuse instead of judging some other request", function()
+    assert.matches("a method and a target", failure_of(heartbeat.decide, heartbeat, "/api"))
+    assert.matches('not "json"', failure_of(heartbeat.decide, heartbeat, "GET /a", { json = {} }))
+    assert.matches("result of policy:decide", failure_of(assert.refused, 403, "GET /a"))
+  end)
+
+  it("has assertions that fail, and say what happened", function()
+    local allowed, refused = heartbeat:decide "GET /api/agents/me", heartbeat:decide "GET /100%25"
+    for expected, failure in pairs {
+      ["expected GET /100%25 to be allowed, but it was refused with 403 (Route not allowed"] = failure_of(
+        assert.allowed,
+        refused
+      ),
+      ["to be refused, but it was allowed by heartbeat.lua:"] = failure_of(assert.refused, allowed),
+      ["to be refused with 400, but it was refused with 403"] = failure_of(
+        assert.refused,
+        400,
+        refused
+      ),
+      ["not to be allowed, but it was allowed"] = failure_of(assert.is_not.allowed, allowed),
+    } do
+      assert.matches(expected, failure, 1, true)
+    end
+  end)
+end)
