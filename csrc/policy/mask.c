@@ -59,6 +59,15 @@ size_t mask_undecided(const mask_t *mask, slice_t bytes) {
   return longest;
 }
 
+size_t mask_unfinished_line(const mask_t *mask, slice_t bytes) {
+  slice_t tail = slice_last(bytes, mask->count ? mask->texts[0].size - 1 : 0);
+  for (size_t size = 0; size < tail.size; size++) {
+    char byte = tail.data[tail.size - 1 - size];
+    if (byte == '\n' || byte == '\r') return size;
+  }
+  return tail.size;
+}
+
 void mask_wipe(mask_t *mask) {
   for (size_t i = 0; i < mask->count; i++)
     explicit_bzero((char *)mask->texts[i].data, mask->texts[i].size);

@@ -6,19 +6,22 @@
 #include "fuzz.h"
 #include "http/headers.h"
 
-static void apply_in_pieces(const mask_t *mask, cutter_t cutter, buffer_t *out) {
+typedef size_t hold_back_t(const mask_t *mask, slice_t bytes);
+
+static void apply_in_pieces(const mask_t *mask, cutter_t cutter, hold_back_t *hold_back,
+                            buffer_t *out) {
   size_t ready = 0;
   for (slice_t piece; next_piece(&cutter, &piece);) {
     buffer_append(out, piece);
     mask_apply(mask, out->data + ready, out->size - ready);
-    ready = out->size - mask_undecided(mask, slice_skip(buffer_slice(out), ready));
+    ready = out->size - hold_back(mask, slice_skip(buffer_slice(out), ready));
   }
 }
 
-static void check(const mask_t *mask, slice_t text, cutter_t cutter) {
+static void check(const mask_t *mask, slice_t text, cutter_t cutter, hold_back_t *hold_back) {
   buffer_t out = {0};
   bool *is_secret = memory_zeroed(text.size);
-  apply_in_pieces(mask, cutter, &out);
+  apply_in_pieces(mask, cutter, hold_back, &out);
   for (size_t i = 0; i < mask->count; i++) {
     REQUIRE(slice_find(buffer_slice(&out), mask->texts[i]) < 0);
     for (size_t at = 0; at < text.size; at++)
@@ -41,8 +44,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (secret.size && header_value_is_valid(secret) && slice_find(secret, SLICE("*")) < 0)
       mask_add(&mask, &arena, secret);
   }
-  check(&mask, text, cut_nowhere(text));
-  check(&mask, text, cut_anywhere(text));
+  check(&mask, text, cut_nowhere(text), mask_undecided);
+  check(&mask, text, cut_anywhere(text), mask_undecided);
+  check(&mask, text, cut_anywhere(text), mask_unfinished_line);
   arena_free(&arena);
   return 0;
 }
