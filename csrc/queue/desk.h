@@ -31,7 +31,7 @@ struct errand {
   int64_t stale_ms;
   bool thorough; /* a scan that also does the housekeeping */
   bool first;    /* a scan before any good one */
-  bool renaming, changed;
+  bool renaming, changed, locks;
   outgoing_t outgoing;
   envelope_t envelope;
   listing_t listing;

@@ -219,6 +219,7 @@ bool terms_read(terms_t *terms, json_reader_t *reader) {
   }
   buffer_free(&key);
   *terms = (terms_t){.timeout_ms = values[TIMEOUT], .body_limit = values[BODY_LIMIT]};
-  for (int i = 0; i < OUTCOMES; i++) terms->statuses[i] = (uint16_t)values[FIRST_STATUS + i];
+  for (int i = 0; i < OUTCOMES; i++)
+    terms->statuses[i] = (int)size_min(values[FIRST_STATUS + i], INT16_MAX);
   return json_finish(reader) && values[VERSION] == TERMS_VERSION;
 }

@@ -54,6 +54,7 @@ int errand_deliver(const spool_t *spool, errand_t *errand) {
   SCOPED_FD requests = spool_open(spool, SPOOL_REQUESTS);
   int error = requests < 0 ? requests : spool_find(requests, errand->name, NULL);
   if (!error) {
+    if (errand->locks) spool_lock(requests, errand->name);
     SCOPED_FD responses = spool_open(spool, SPOOL_RESPONSES);
     error = responses < 0 ? responses
                           : spool_publish(responses, errand->name, &errand->outgoing, false, NULL);

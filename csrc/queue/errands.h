@@ -14,7 +14,8 @@ errand_work_t errand_take;
 
 enum { DELIVER_NOT_REMOVED = 1 };
 
-/* Writes `outgoing` as the response, unless the request is gone, and then removes the request. */
+/* Writes `outgoing` as the response, unless the request is gone, and then removes the request.
+ * With `locks` it first locks the request, so that a crash in between leaves nothing to send. */
 errand_work_t errand_deliver;
 errand_work_t errand_remove_request;
 

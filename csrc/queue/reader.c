@@ -87,6 +87,7 @@ static void deliver(entry_t *entry) {
     outgoing_from_reply(&errand->outgoing, id, falls_back ? &fallback : exchange->answer,
                         exchange->request.is_head);
     body_release(fallback.body);
+    errand->locks = exchange->request.is_write && !exchange->sent;
   }
   send_on_errand(entry, errand, on_delivered);
 }

@@ -33,14 +33,15 @@ void spool_free(spool_t *spool) {
   for (int i = 0; i < SPOOL_FOLDERS; i++) free(spool->paths[i]);
 }
 
-static int open_or_make(int parent, const char *name, int access, bool may_replace) {
+/* Only a folder inside the queue may replace what has its name. The queue itself is private. */
+static int open_or_make(int parent, const char *name, int access, bool is_inside) {
   int fd = openat(parent, name, access | FOLDER_FLAGS);
   if (fd >= 0) return fd;
-  if (may_replace && (errno == ENOTDIR || errno == ELOOP))
+  if (is_inside && (errno == ENOTDIR || errno == ELOOP))
     unlinkat(parent, name, 0);
   else if (errno != ENOENT)
     return -errno;
-  if (mkdirat(parent, name, 0777) && errno != EEXIST) return -errno;
+  if (mkdirat(parent, name, is_inside ? 0777 : 0700) && errno != EEXIST) return -errno;
   fd = openat(parent, name, access | FOLDER_FLAGS);
   return fd < 0 ? -errno : fd;
 }
@@ -163,9 +164,11 @@ int spool_publish(int folder, const char *name, const outgoing_t *outgoing, bool
   if (fd < 0) return fd;
   int error = outgoing_write(outgoing, fd);
   if (close(fd) && !error) error = -errno;
-  if (!error && renaming) *renaming = true;
-  if (!error) error = rename_into_place(folder, temporary, name, replace);
-  if (error) unlinkat(folder, temporary, 0);
+  bool written = !error;
+  if (written) error = rename_into_place(folder, temporary, name, replace);
+  /* A network mount can report failure for a rename that took place. */
+  bool discarded = error && unlinkat(folder, temporary, 0) == 0;
+  if (renaming) *renaming = written && !discarded;
   return error;
 }
 

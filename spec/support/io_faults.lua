@@ -1,0 +1,42 @@
+-- Controls io_faults.c. Start bridge with `env`; then rules can come and go while it runs.
+
+local compile = require "spec.support.compile"
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
+local uv = require "luv"
+
+local ERRORS = { hang = 0, EIO = 5, EINVAL = 22, ENOSPC = 28 }
+
+local Faults = {}
+Faults.__index = Faults
+
+--- `call` is read, write, scan, unlink, rename or rename_noreplace. It meets `fault` on every path
+--- that contains `part`, if it moves at least `smallest` bytes.
+function Faults:inject(call, fault, part, smallest)
+  local rule = ("%d %d %s"):format(ERRORS[fault], smallest or 0, part)
+  assert(uv.fs_symlink(rule, self.folder .. "/" .. call))
+end
+
+function Faults:clear(call)
+  assert(uv.fs_unlink(self.folder .. "/" .. call))
+end
+
+function Faults:hits(call)
+  return #(files.read(("%s/%s.hits"):format(self.folder, call)) or "")
+end
+
+function Faults:await_hits(call, count)
+  loop.await(function()
+    return self:hits(call) >= count
+  end, ("%d faults in %s"):format(count, call))
+end
+
+return function(folder)
+  files.make_folder(folder)
+  -- A sanitizer's runtime, which busted has if bridge needs it, must come first.
+  local preload = (os.getenv "LD_PRELOAD" or "") .. " " .. compile("io_faults", "-shared", "-fPIC")
+  return setmetatable(
+    { folder = folder, env = { LD_PRELOAD = preload, IO_FAULTS = folder } },
+    Faults
+  )
+end
