@@ -13,6 +13,11 @@ static bool is_sent_write(const exchange_t *exchange) {
   return exchange->sent && exchange->request.is_write;
 }
 
+/* A repeat shares the fate of the write that it waits for. */
+static bool counts_as_sent(const exchange_t *exchange) {
+  return exchange->sent || list_is_linked(&exchange->receipt_link);
+}
+
 static uint64_t time_left(const exchange_t *exchange) {
   uint64_t now = loop_now(exchange->relay->loop);
   return exchange->deadline > now ? exchange->deadline - now : 0;
@@ -21,7 +26,7 @@ static uint64_t time_left(const exchange_t *exchange) {
 static fault_t timeout_fault(const exchange_t *exchange) {
   return (fault_t){FAULT_FINAL, "timeout",
                    exchange->relay->is_gateway ? "Timed out waiting for host bridge response."
-                   : exchange->sent            ? "The API did not answer in time."
+                   : counts_as_sent(exchange)  ? "The API did not answer in time."
                                                : "The API could not be reached in time."};
 }
 
@@ -117,8 +122,7 @@ void exchange_fail(exchange_t *exchange, fault_t fault) {
   if (exchange->stage == STAGE_OVER) return;
   exchange->leg = NULL;
   if (fault.kind == FAULT_BROKEN && schedule_retry(exchange)) return;
-  /* A repeat shares the fate of the write that it waits for. */
-  if (list_is_linked(&exchange->receipt_link)) exchange->sent = true;
+  exchange->sent = counts_as_sent(exchange);
   log_fault(exchange, fault);
   if (exchange->stage == STAGE_STREAMING) {
     exchange->stream_end = STREAM_CUT;

@@ -162,13 +162,23 @@ static void free_key(receipts_t *receipts, receipt_t *receipt) {
   forget(receipts, receipt);
 }
 
+/* Evicts the oldest replies. One that a caller is still reading stays, or it would live on with
+ * nothing to count it. */
+static bool make_room(receipts_t *receipts, size_t size) {
+  if (size > MAX_STORED_REPLY_BYTES) return false;
+  LIST_EACH (link, &receipts->stored) {
+    stored_t *stored = CONTAINER_OF(link, stored_t, link);
+    if (receipts->stored_bytes + size <= MAX_STORED_REPLY_BYTES) break;
+    if (stored->reply.body->references == 1) evict(receipts, stored);
+  }
+  return receipts->stored_bytes + size <= MAX_STORED_REPLY_BYTES;
+}
+
 /* A copy, so that the original's bytes go back to the budget. */
 static void store(receipts_t *receipts, receipt_t *receipt, const reply_t *reply) {
   slice_t body = body_slice(reply->body);
   size_t size = sizeof(stored_t) + sizeof(body_t) + 2 * KIB + 2 * reply->head_size + body.size;
-  if (size > MAX_STORED_REPLY_BYTES) return;
-  while (receipts->stored_bytes + size > MAX_STORED_REPLY_BYTES)
-    evict(receipts, CONTAINER_OF(list_shift(&receipts->stored), stored_t, link));
+  if (!make_room(receipts, size)) return;
   stored_t *stored = receipt->stored = NEW(stored_t);
   buffer_t bytes = {0};
   buffer_append(&bytes, body);

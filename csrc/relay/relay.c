@@ -72,11 +72,6 @@ void relay_stop(relay_t *relay) {
   if (relay->state != RELAY_SERVING) return;
   relay->state = RELAY_DRAINING;
   alarm_set(relay->loop, &relay->stop_alarm, DRAIN_MS);
-  /* Nobody will be left to ask for a late reply. */
-  LIST_EACH (link, &relay->exchanges) {
-    exchange_t *exchange = CONTAINER_OF(link, exchange_t, link);
-    if (exchange->answer == &exchange->own) dispatch_stop(exchange);
-  }
   if (relay->front && relay->front_type->on_stop) relay->front_type->on_stop(relay->front);
 }
 
