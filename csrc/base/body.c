@@ -37,10 +37,11 @@ body_result_t body_expect(body_t *body, size_t size) {
 body_result_t body_append(body_t *body, slice_t bytes, size_t limit) {
   size_t size = body->bytes.size + bytes.size;
   if (size > limit) return BODY_TOO_LARGE;
-  /* A large body of unknown length claims the limit in one step. If many grew side by side, they
-   * could share out the whole budget with none able to finish. */
-  if (size > body->claim.wanted)
+  if (size > body->claim.wanted) {
+    /* Its length is unknown. Once large it claims the limit, so that few are ever half done. */
+    body->claim.most = limit;
     budget_raise(&body->claim, 2 * size > limit / BUDGET_BODIES ? limit : 2 * size);
+  }
   if (size > body->claim.held) {
     set_overdraft(body, size - body->claim.held);
     if (body->claim.budget->overdraft[body->claim.use] > MAX_OVERDRAFT_BYTES) return BODY_NO_ROOM;

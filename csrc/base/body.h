@@ -38,6 +38,10 @@ void body_finish(body_t *body);
 /* These accept NULL, which is an empty body. */
 body_t *body_retain(body_t *body);
 void body_release(body_t *body);
+/* How many more bytes fit in what has been granted. */
+static inline size_t body_room(const body_t *body) {
+  return body && body->claim.held > body->bytes.size ? body->claim.held - body->bytes.size : 0;
+}
 static inline slice_t body_slice(const body_t *body) {
   return body ? buffer_slice(&body->bytes) : SLICE("");
 }

@@ -9,14 +9,17 @@ void budget_init(budget_t *budget) {
 
 static bool try_grant(budget_claim_t *claim) {
   budget_t *budget = claim->budget;
-  size_t more = claim->wanted - claim->held;
-  size_t total = budget->held[BUDGET_REPLY] + budget->held[BUDGET_REQUEST] + more;
-  if (total > BUDGET_BODIES * budget->share) return false;
-  if (claim->use == BUDGET_REQUEST &&
-      budget->held[BUDGET_REQUEST] + more > (BUDGET_BODIES - 1) * budget->share)
-    return false;
-  budget->held[claim->use] += more;
-  claim->held = claim->wanted;
+  size_t whole = BUDGET_BODIES * budget->share;
+  size_t allowed = claim->use == BUDGET_REQUEST ? whole - budget->share : whole;
+  size_t of_peers = budget->held[claim->use] - claim->held;
+  size_t of_others = budget->held[BUDGET_REPLY] + budget->held[BUDGET_REQUEST] - claim->held;
+  size_t wanted = claim->wanted;
+  /* Claims that grow side by side could share out everything with none able to finish. So the last
+   * share goes only to a claim that will need no more. */
+  if (of_peers + wanted > allowed - budget->share && claim->most > wanted) wanted = claim->most;
+  if (of_peers + wanted > allowed || of_others + wanted > whole) return false;
+  budget->held[claim->use] = of_peers + wanted;
+  claim->held = claim->wanted = wanted;
   list_remove(&claim->link);
   return true;
 }

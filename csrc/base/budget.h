@@ -18,6 +18,7 @@ typedef struct budget_claim {
   budget_t *budget;
   budget_use_t use;
   size_t held, wanted;
+  size_t most; /* that it may come to want, if its size is not known; it may be granted that */
   /* Called from inside another claim's release: it may only schedule work. */
   void (*on_grant)(struct budget_claim *claim);
 } budget_claim_t;

@@ -6,7 +6,9 @@
 #include "relay/exchange.h"
 #include "upstream/wire.h"
 
-#define HEAD_READ_BYTES (16 * KIB)
+/* What is read ahead of the budget stays small, so that many replies can wait for room. */
+#define SMALL_READ_BYTES (4 * KIB)
+#define STREAM_READ_BYTES (STREAM_BUFFER_BYTES / 2)
 #define MAX_INTERIM_REPLIES 16
 
 typedef struct {
@@ -67,7 +69,7 @@ static void return_to_pool(client_t *client) {
   client->exchange = NULL;
   client->reused = true;
   client->idle_since = loop_now(pool->relay->loop);
-  wire_set_read_size(client->wire, HEAD_READ_BYTES);
+  wire_set_read_size(client->wire, SMALL_READ_BYTES);
   alarm_set(pool->relay->loop, &client->idle_alarm, IDLE_CONNECTION_MS);
   list_append(&pool->idle, &client->link);
   if (++pool->idle_count > MAX_IDLE_CONNECTIONS)
@@ -102,7 +104,7 @@ static void send_request(client_t *client) {
 static void on_open(void *owner) {
   client_t *client = owner;
   client->open = true;
-  wire_set_read_size(client->wire, HEAD_READ_BYTES);
+  wire_set_read_size(client->wire, SMALL_READ_BYTES);
   send_request(client);
 }
 
@@ -169,10 +171,10 @@ static void finish_reply(client_t *client, bool reusable) {
 }
 
 static void update_reading(client_t *client) {
-  bool bulk = client->has_head && !client->exchange->reply.streamed;
-  wire_set_read_size(client->wire, client->flow == FLOW_PAUSE ? 0
-                                   : bulk                     ? LOOP_READ_BYTES
-                                                              : HEAD_READ_BYTES);
+  const reply_t *reply = &client->exchange->reply;
+  size_t room = reply->streamed ? STREAM_READ_BYTES : body_room(reply->body);
+  room = size_min(size_max(room, SMALL_READ_BYTES), LOOP_READ_BYTES);
+  wire_set_read_size(client->wire, client->flow == FLOW_PAUSE ? 0 : room);
 }
 
 static void on_data(void *owner, slice_t input) {
