@@ -1,0 +1,90 @@
+local bridge = require "spec.support.bridge"
+local fake_api = require "spec.support.api"
+local loop = require "spec.support.loop"
+local outcome = require "spec.support.outcome"
+
+local READ, WRITE, SECRET = outcome.READ, outcome.WRITE, bridge.CREDENTIAL
+local MASK = ("*"):rep(#SECRET)
+
+for _, transport in ipairs(bridge.TRANSPORTS) do
+  describe("an echoed credential, on " .. transport, function()
+    it("is masked in headers and bodies, and in a replayed reply", function()
+      local api <close> = fake_api(function(request, response)
+        local echo = request.headers.authorization
+        response:send(401, ("\xff%s, %s"):format(echo, echo), { location = "/?as=" .. echo })
+      end)
+      local relay <close> = bridge.serve { upstream = api, transport = transport }
+      for _ = 1, 2 do
+        local response = relay:post(WRITE, "{}", { ["idempotency-key"] = "k" })
+        assert.equal(("\xffBearer %s, Bearer %s"):format(MASK, MASK), response.body)
+        assert.equal("/?as=Bearer " .. MASK, response.headers.location)
+      end
+    end)
+
+    it("is masked as JSON and URLs spell it", function()
+      local spellings = { 'a/b"c+d=e', 'a/b\\"c+d=e', 'a\\/b\\"c+d=e', "a%2Fb%22c%2Bd%3De" }
+      local api <close> = fake_api(function(_, response)
+        response:send(200, table.concat(spellings, " "))
+      end)
+      local relay <close> = bridge.serve {
+        upstream = api,
+        transport = transport,
+        env = { PAPERCLIP_API_KEY = spellings[1] },
+      }
+      assert.equal((table.concat(spellings, " "):gsub("%S", "*")), relay:get(READ).body)
+    end)
+
+    for kind, headers in pairs {
+      held = { ["transfer-encoding"] = "chunked" },
+      streamed = outcome.EVENTS,
+    } do
+      it("is masked when a " .. kind .. " reply brings it a byte at a time", function()
+        local api <close> = outcome.holding_api()
+        local relay <close> = bridge.serve { upstream = api, transport = transport }
+        local caller = relay:send("GET", READ)
+        local reply = api:held(1):head(200, headers)
+        local start = SECRET:sub(1, 6)
+        for byte in (start .. SECRET .. " " .. start):gmatch "." do
+          reply:chunk(byte)
+          loop.sleep(0.001)
+        end
+        reply:chunk ""
+        assert.equal(start .. MASK .. " " .. start, caller:response().body)
+      end)
+    end
+
+    it("stays out of errors and logs when it spoils a reply", function()
+      local api <close> = outcome.holding_api()
+      local relay <close> = bridge.serve { upstream = api, transport = transport }
+      for index, reply in ipairs {
+        "%s\r\n\r\n",
+        "HTTP/1.1 %s\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ncontent-length: %s\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: %s\r\n\r\n",
+        "HTTP/1.1 200 OK\r\n%s\r\n\r\n",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n%s\r\n",
+      } do
+        local caller = relay:send("GET", READ)
+        api:held(index):write(reply:format(SECRET)):hang_up()
+        assert.equal("502 read_failed bad_reply", outcome.of(caller:response()))
+        assert.is_nil(caller:response().body:find(SECRET, 1, true))
+      end
+      relay.process:kill()
+      assert.matches("Cannot read the reply", relay.process:wait().stderr)
+      assert.is_nil((relay.process.stderr .. relay.process.stdout):find(SECRET, 1, true))
+    end)
+  end)
+end
+
+for _, transport in ipairs { "direct", "http2" } do
+  it("a stream cut inside the credential gives none of it away, on " .. transport, function()
+    local api <close> = outcome.holding_api()
+    local relay <close> = bridge.serve { upstream = api, transport = transport }
+    local caller = relay:send("GET", READ)
+    local stream = api:held(1):head(200, outcome.EVENTS):chunk("key: " .. SECRET:sub(1, -2))
+    outcome.await_body(caller, "key: ")
+    stream:hang_up()
+    caller:await_end()
+    assert.equal("key: ", caller:body_so_far())
+  end)
+end

@@ -1,0 +1,7 @@
+# make soak     the chaos spec for some minutes, watching memory, descriptors and the queue's
+#               files; CHAOS_SEED=N changes the schedule
+
+soak: all
+	$(TEST_ENV) $(BUSTED) spec/soak
+
+.PHONY: soak
