@@ -40,6 +40,7 @@ static const char *check_path_bytes(target_t *target) {
       if (byte < ' ' || byte == 0x7f) return "The path has an encoded control byte.";
       if (byte == '/') target->encoded_slash = true;
     }
+    if (byte == ';') target->has_parameters = true;
     if (byte == '\\') return "The path has a backslash.";
   }
   return NULL;
@@ -93,11 +94,12 @@ const char *target_parse(target_t *target, arena_t *arena, slice_t path, slice_t
   return flaw ? flaw : split(target, arena);
 }
 
-target_t target_split_decoded(const target_t *target, arena_t *arena) {
+target_t target_split_decoded(const target_t *target, arena_t *arena, bool drop_parameters) {
   target_t view = {0};
   for (size_t i = 0; i < target->count; i++) {
     for (slice_t rest = target->segments[i].decoded; rest.size;) {
       slice_t part = slice_cut(&rest, '/');
+      if (drop_parameters) part = slice_cut(&(slice_t){part.data, part.size}, ';');
       if (part.size) add_segment(&view, arena, (segment_t){.decoded = part});
     }
   }
