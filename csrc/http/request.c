@@ -70,12 +70,8 @@ static bool must_be_single(slice_t name) {
          slice_equal(name, SLICE("idempotency-key"));
 }
 
-static void merge_repeat(request_t *request, const header_t *added) {
-  header_t *first = request->headers.items;
-  while (!slice_equal(first->name, added->name)) first++;
-  if (first == added) return;
-  request->headers.count--;
-  if (must_be_single(added->name)) {
+static void merge_repeat(request_t *request, header_t *first, slice_t value) {
+  if (must_be_single(first->name)) {
     slice_t text =
         arena_format(request->arena, "The header %.*s is repeated.", SLICE_ARGS(first->name));
     request_set_flaw(request, refusal_malformed(text.data));
@@ -84,16 +80,22 @@ static void merge_repeat(request_t *request, const header_t *added) {
   /* Each merge copies the value, so the copy counts too: repeats cannot take quadratic memory. */
   if (fits_head(request, first->value.size / 2))
     first->value = arena_format(request->arena, "%.*s, %.*s", SLICE_ARGS(first->value),
-                                SLICE_ARGS(added->value));
+                                SLICE_ARGS(slice_trim(value)));
+}
+
+static header_t *find_earlier(const headers_t *headers, slice_t name) {
+  for (size_t i = 0; i < headers->count; i++)
+    if (slice_equal_folded(headers->items[i].name, name)) return &headers->items[i];
+  return NULL;
 }
 
 void request_add_header(request_t *request, slice_t name, slice_t value) {
   request->header_lines++;
   if (!fits_head(request, name.size + value.size + 2)) return;
-  const header_t *added = headers_add(&request->headers, request->arena, name, value);
-  if (added)
-    merge_repeat(request, added);
-  else
+  header_t *first = find_earlier(&request->headers, name);
+  if (first && header_value_is_valid(value))
+    merge_repeat(request, first, value);
+  else if (!headers_add(&request->headers, request->arena, name, value))
     request_set_flaw(request, refusal_malformed("A header has a bad name or a control byte."));
 }
 
