@@ -73,7 +73,8 @@ static int index_request(lua_State *L) {
 
 static void push_params(lua_State *L, const route_t *route, const target_t *target) {
   lua_newtable(L);
-  for (size_t i = 0; i < route->count; i++) {
+  /* A refused request may have met its rule under another reading of the path, a longer one. */
+  for (size_t i = 0; i < route->count && i < target->count; i++) {
     const part_t *part = &route->parts[i];
     if (!part->name.size) continue;
     slice_t value = slice_skip(target->segments[i].decoded, part->name_start);

@@ -37,7 +37,8 @@ static void release_exchange(connection_t *connection) {
 
 void connection_close(connection_t *connection) {
   /* An HTTP/1.0 client would take a clean close for the end of a streamed body. */
-  if (connection->state == CONNECTION_STREAMING && connection->is_http10)
+  if (connection->is_http10 &&
+      (connection->state == CONNECTION_STREAMING || connection->state == CONNECTION_WRITING))
     stream_abort(connection->stream);
   else
     stream_close(connection->stream);
@@ -47,6 +48,7 @@ void connection_close(connection_t *connection) {
   buffer_free(&connection->backlog);
   list_remove(&connection->link);
   connection->set->count--;
+  if (connection->turned_away) connection->set->turned_away--;
   free(connection);
 }
 
@@ -110,6 +112,8 @@ static exchange_t *begin_last_exchange(connection_t *connection) {
 }
 
 void connection_turn_away(connection_t *connection) {
+  connection->turned_away = true;
+  connection->set->turned_away++;
   exchange_fail_if_unsent(begin_last_exchange(connection), "too_many_connections",
                           "Bridge has too many open connections. Retry later.");
 }
@@ -169,6 +173,7 @@ static void on_end(void *owner, int error) {
 
 static void finish_answer(connection_t *connection) {
   release_exchange(connection);
+  connection->state = CONNECTION_WAITING; /* so that a close from here on cuts nothing */
   buffer_t backlog = connection->backlog;
   connection->backlog = (buffer_t){0};
   connection->paused = false;
@@ -191,9 +196,9 @@ static void write_last(connection_t *connection, slice_t head, body_t *body) {
   if (result < 0) {
     connection_close(connection);
   } else if (result == STREAM_WRITTEN) {
-    connection->state = CONNECTION_WRITING; /* with nothing to wait for, so no alarm */
     finish_answer(connection);
   } else {
+    connection->write_deadline = loop_now(connection->relay->loop) + BODY_DEADLINE_MS;
     enter(connection, CONNECTION_WRITING);
   }
 }
@@ -264,18 +269,25 @@ static void on_flushed(void *owner, int error) {
   }
 }
 
+/* A held answer has a share of the budget, so a trickle of reading cannot keep it for ever. */
+static bool may_write_on(const connection_t *connection) {
+  return stream_unwritten(connection->stream) < connection->unwritten &&
+         (connection->state != CONNECTION_WRITING ||
+          loop_now(connection->relay->loop) < connection->write_deadline);
+}
+
 static void on_alarm(alarm_t *alarm) {
   connection_t *connection = CONTAINER_OF(alarm, connection_t, alarm);
   if (connection->state == CONNECTION_HEAD)
     exchange_refuse(begin_last_exchange(connection),
                     REFUSAL(408, "slow_request", "The request's head did not arrive in time."));
-  else if (stream_unwritten(connection->stream) < connection->unwritten)
+  else if (may_write_on(connection))
     set_alarm(connection, WRITE_STALL_MS);
   else if (connection->state != CONNECTION_WAITING || !probe_client(connection))
     connection_close(connection);
 }
 
-connection_t *connection_open(connections_t *set, relay_t *relay, stream_t *stream) {
+void connection_open(connections_t *set, relay_t *relay, stream_t *stream) {
   static const stream_events_t events = {on_data, on_end, on_flushed};
   connection_t *connection = NEW(connection_t);
   connection->set = set;
@@ -287,5 +299,4 @@ connection_t *connection_open(connections_t *set, relay_t *relay, stream_t *stre
   stream_own(stream, &events, connection);
   enter(connection, CONNECTION_IDLE);
   update_reading(connection);
-  return connection;
 }

@@ -10,6 +10,7 @@ typedef struct {
   list_t idle; /* between requests, longest first */
   list_t busy;
   size_t count;
+  size_t turned_away; /* of those, the ones that stay only to read their 503 */
 } connections_t;
 
 typedef enum {
@@ -32,14 +33,16 @@ typedef struct {
   exchange_t *exchange;
   buffer_t backlog; /* input that came before its turn */
   alarm_t alarm;
+  uint64_t write_deadline;
   size_t unwritten;   /* when the alarm was set */
   size_t early_bytes; /* of the status line, sent to find out whether the client is there */
   bool keep_alive, is_http10;
   bool paused; /* for the budget */
   bool owes_continue;
+  bool turned_away;
 } connection_t;
 
-connection_t *connection_open(connections_t *set, relay_t *relay, stream_t *stream);
+void connection_open(connections_t *set, relay_t *relay, stream_t *stream);
 void connection_close(connection_t *connection);
 
 /* Answers 503 without reading a request. */

@@ -13,21 +13,25 @@ typedef struct {
   connections_t connections;
 } listener_t;
 
-static void close_first(list_t *list) {
-  connection_close(CONTAINER_OF(list->next, connection_t, link));
+static connection_t *first_of(list_t *list) { return CONTAINER_OF(list->next, connection_t, link); }
+
+static void close_first(list_t *list) { connection_close(first_of(list)); }
+
+static bool is_over_limit(const connections_t *connections) {
+  return connections->count - connections->turned_away > MAX_CONNECTIONS;
 }
 
 static void on_accept(void *owner, stream_t *stream) {
   listener_t *listener = owner;
   connections_t *connections = &listener->connections;
-  if (connections->count >= MAX_CONNECTIONS && !list_is_empty(&connections->idle))
+  connection_open(connections, listener->relay, stream);
+  if (!is_over_limit(connections)) return;
+  /* The longest idle goes, which is the newcomer if all others are busy. Its request may be on
+   * the way, so it is told that nothing was sent. */
+  if (connections->turned_away < MAX_TURNED_AWAY)
+    connection_turn_away(first_of(&connections->idle));
+  else
     close_first(&connections->idle);
-  if (connections->count >= MAX_CONNECTIONS + MAX_TURNED_AWAY) {
-    stream_close(stream);
-    return;
-  }
-  connection_t *connection = connection_open(connections, listener->relay, stream);
-  if (connections->count > MAX_CONNECTIONS) connection_turn_away(connection);
 }
 
 static void close_listener(void *front) {

@@ -1,0 +1,94 @@
+local bridge = require "spec.support.bridge"
+local fake_api = require "spec.support.api"
+local loop = require "spec.support.loop"
+local process = require "spec.support.process"
+local uv = require "luv"
+
+local ME, COMMENTS = "/api/agents/me", "/api/issues/1/comments"
+local MAX_CONNECTIONS = 2048
+
+--- Many systems start a process with room for 1,024 descriptors.
+local function make_room_for_connections()
+  local pid = ("%d"):format(uv.os_getpid())
+  local hard = process.run({ "sh", "-c", "ulimit -Hn" }).stdout:match "%S+"
+  assert.equal(0, process.run({ "prlimit", "--pid", pid, "--nofile=" .. hard .. ":" }).code)
+end
+
+describe("at the limit of 2,048 connections", function()
+  lazy_setup(make_room_for_connections)
+
+  it("a new client takes the place of the longest idle one", function()
+    local api <close> = fake_api()
+    local relay <close> = bridge.serve { upstream = api }
+    local oldest = relay:send("GET", ME)
+    oldest:response()
+    for _ = 2, MAX_CONNECTIONS - 1 do
+      relay:connect()
+    end
+    relay:send("GET", ME):response()
+    assert.is_nil(oldest.ended)
+    assert.equal(200, relay:get(ME).status)
+    assert.same({ "eof", 503 }, { oldest:await_end(), oldest:response(2).status })
+  end)
+
+  it("a new client gets 503 while all are busy, and is served once one has left", function()
+    local api <close> = fake_api()
+    local relay <close> = bridge.serve { upstream = api }
+    local waiting = bridge.json("", { expect = "100-continue", ["content-length"] = 2 })
+    for _ = 1, MAX_CONNECTIONS do
+      relay:send("POST", COMMENTS, waiting)
+    end
+    for _, connection in ipairs(relay.connections) do
+      loop.await(function()
+        return connection.interim[1]
+      end, "100 Continue")
+    end
+    local response = relay:post(COMMENTS)
+    assert.same({ 503, "too_many_connections" }, { response.status, response:json().code })
+    assert.is_truthy(response.headers["retry-after"])
+    assert.equal(0, #api.requests)
+
+    local lingering = relay:connect()
+    assert.equal(503, lingering:response().status)
+    assert.equal(200, relay.connections[1]:write("{}"):response().status)
+    assert.equal(200, relay:get(ME).status)
+  end)
+end)
+
+describe("a slow client", function()
+  it("#slow is cut off in its head, its body or its reading, and delays nobody", function()
+    local cut
+    local api <close> = fake_api(function(request, response)
+      response:send(200, request.target == COMMENTS and ("x"):rep(bridge.BODY_LIMIT) or "")
+    end)
+    local relay <close> = bridge.serve { upstream = api }
+    local silent_body = relay:send("POST", COMMENTS, bridge.json("{", { ["content-length"] = 2 }))
+    local deaf = relay:connect()
+    deaf.socket:recv_buffer_size(4096)
+    deaf:set_reading(false):send("GET", COMMENTS, relay:authorize())
+    local idle = relay:send("GET", ME)
+
+    local dripping = relay:connect():write "GET / HTTP/1.1\r\naccept: "
+    for _ = 1, 40 do
+      loop.sleep(0.5)
+      assert.equal(200, relay:get(ME).status)
+      cut = dripping:write("a").responses[1]
+      if cut then
+        break
+      end
+    end
+    assert.same({ 408, "slow_request" }, { cut.status, cut:json().code })
+
+    assert.equal(408, silent_body:response(1, 40).status)
+    -- Its unread input makes bridge's close a reset, which shows in a write.
+    local write_error
+    loop.await(function()
+      deaf.socket:write("\r\n", function(problem)
+        write_error = problem
+      end)
+      loop.sleep(0.2)
+      return write_error
+    end, "the client that does not read to be dropped", 45)
+    assert.equal(200, idle:send("GET", ME, relay:authorize()):response(2).status)
+  end)
+end)
