@@ -129,15 +129,12 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
       local second, third = start_write(relay, "a"), start_write(relay, "a")
       reply:send(429)
       api:held(2):send(201)
-      assert.same(
-        { 429, 201, 201, 2 },
-        {
-          first:response().status,
-          second:response().status,
-          third:response().status,
-          #api.requests,
-        }
-      )
+      assert.same({ 429, 201, 201, 2 }, {
+        first:response().status,
+        second:response().status,
+        third:response().status,
+        #api.requests,
+      })
     end)
 
     it("is freed by a refusal, and by not_sent", function()
