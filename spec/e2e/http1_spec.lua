@@ -193,6 +193,19 @@ each_transport("HTTP/1.1", "", function(world)
     assert.equal("eof", connection:await_end())
   end)
 
+  it("gives such a client the whole of a large reply, and of a stream", function()
+    local body = ("x"):rep(8 << 20)
+    for _, name in ipairs { "text/plain", "text/event-stream" } do
+      world.api.handler = function(_, response)
+        response:head(200, { ["content-type"] = name, ["transfer-encoding"] = "chunked" })
+        response:chunk(body):chunk ""
+      end
+      local connection = world.relay:send("GET", ME)
+      connection.socket:shutdown()
+      assert.is_true(connection:response().body == body)
+    end
+  end)
+
   it("serves curl, with a large form", function()
     local upload =
       bridge.curl("/api/companies/c/issues/1/attachments", "--http2 -F 'file=@-;filename=a.bin'")

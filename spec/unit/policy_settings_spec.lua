@@ -134,6 +134,17 @@ describe("a span's name", function()
   end)
 end)
 
+describe("a secret", function()
+  it("is not read by a test, and its handle shows nothing", function()
+    local loaded = policy.load [[
+      local key = secret { file = "/no/such/file" }
+      upstream { url = "http://a", headers = { authorization = key } }
+      allow "GET /" { check = function() return next(key) == nil and getmetatable(key) == nil end }
+    ]]
+    assert.allowed(loaded:decide "GET /")
+  end)
+end)
+
 describe("include", function()
   it("builds on a shipped policy, named with or without .lua", function()
     for _, name in ipairs { "heartbeat", "heartbeat.lua" } do
