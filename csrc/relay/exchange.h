@@ -69,6 +69,7 @@ struct exchange {
   buffer_t stream;     /* of a streamed answer, not yet taken by the front */
   size_t stream_ready; /* the rest may be the start of a credential */
   stream_end_t stream_end;
+  bool is_events; /* text/event-stream, whether or not that header crosses */
 
   slice_t receipt_key;
   struct receipt *receipt; /* that this exchange is to fill in, or is waiting for */

@@ -64,12 +64,12 @@ static flow_t judge_head(exchange_t *exchange) {
   return FLOW_GO;
 }
 
-static bool should_stream(const exchange_t *exchange, bool is_events) {
+static bool should_stream(const exchange_t *exchange) {
   if (!exchange->relay->front_type->on_stream || exchange->answer || !exchange->caller)
     return false;
   /* Our host gives a length to every reply that it has held. */
   if (exchange->policy->pass_through) return exchange->reply.length == LENGTH_UNKNOWN;
-  return exchange->route->rule->stream || is_events;
+  return exchange->route->rule->stream || exchange->is_events;
 }
 
 static void on_stream_stalled(alarm_t *alarm) {
@@ -94,11 +94,11 @@ static flow_t start_stream(exchange_t *exchange) {
 
 flow_t exchange_reply_head(exchange_t *exchange) {
   reply_t *reply = &exchange->reply;
-  bool is_events =
+  exchange->is_events =
       slice_equal_folded(headers_media_type(&reply->headers), SLICE("text/event-stream"));
   if (judge_head(exchange) == FLOW_STOP) return FLOW_STOP;
   if (exchange->request.is_head || !status_has_body(reply->status)) return FLOW_GO;
-  if (should_stream(exchange, is_events)) return start_stream(exchange);
+  if (should_stream(exchange)) return start_stream(exchange);
   if (reply->length <= 0) return FLOW_GO;
   if ((uint64_t)reply->length > reply_limit(exchange)) return fail(exchange, FAULT_TOO_LARGE);
   return exchange_reserve_reply(exchange, (size_t)reply->length);
@@ -110,7 +110,8 @@ static flow_t add_to_stream(exchange_t *exchange, slice_t bytes) {
   buffer_append(stream, bytes);
   slice_t fresh = slice_skip(buffer_slice(stream), exchange->stream_ready);
   mask_apply(mask, (char *)fresh.data, fresh.size);
-  exchange->stream_ready = stream->size - mask_undecided(mask, fresh);
+  exchange->stream_ready = stream->size - (exchange->is_events ? mask_unfinished_line(mask, fresh)
+                                                               : mask_undecided(mask, fresh));
   expect_more_stream(exchange);
   exchange_schedule(exchange, DUE_STREAM);
   if (exchange->stream_ready >= STREAM_BUFFER_BYTES / 2) exchange->back_paused = true;

@@ -48,6 +48,7 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
       end, "the read to be dropped")
       loop.sleep(0.05)
       assert.is_false(write:is_closed())
+      write:send(200)
     end)
   end)
 
@@ -100,8 +101,8 @@ end
 describe("a pooled connection that the API is about to close", function()
   -- The API's close crosses any request that comes after this much idleness.
   for name, case in pairs {
-    ["unannounced"] = { idle = 0.8, headers = {} },
-    ["as its Keep-Alive says"] = { idle = 0.9, headers = { ["keep-alive"] = "timeout=1" } },
+    ["unannounced"] = { idle = 0.6, headers = {} },
+    ["as its Keep-Alive says"] = { idle = 0, headers = { ["keep-alive"] = "max=9, timeout=0" } },
     ["at once"] = { idle = 0, headers = { connection = "close" } },
   } do
     it(name .. " is not given a write", function()
@@ -130,13 +131,14 @@ describe("a gateway", function()
   local GATEWAYS = { "http2", "queue" }
 
   for _, transport in ipairs(GATEWAYS) do
-    it("whose host is killed answers for it, on " .. transport, function()
+    it("whose host is killed answers for it, with its statuses, on " .. transport, function()
       local api <close> = outcome.holding_api()
-      local relay <close> = bridge.serve { upstream = api, transport = transport }
+      local extra = 'outcome "indeterminate" { status = 460 }'
+      local relay <close> = bridge.serve { upstream = api, transport = transport, extra = extra }
       local write, read = relay:send("POST", WRITE, bridge.json()), relay:send("GET", READ)
       api:await_requests(2)
       relay.process:kill "sigkill"
-      assert.matches("^409 indeterminate", outcome.of(write:response()))
+      assert.matches("^460 indeterminate", outcome.of(write:response()))
       assert.matches("^50[23] read_failed", outcome.of(read:response()))
       relay.process:wait() -- the gateway holds its stderr
     end)

@@ -5,6 +5,8 @@ local outcome = require "spec.support.outcome"
 
 local READ, WRITE, SECRET = outcome.READ, outcome.WRITE, bridge.CREDENTIAL
 local MASK = ("*"):rep(#SECRET)
+local CHUNKED = { ["transfer-encoding"] = "chunked" }
+local STREAM = 'allow "GET /stream" { stream = true }'
 
 for _, transport in ipairs(bridge.TRANSPORTS) do
   describe("an echoed credential, on " .. transport, function()
@@ -34,15 +36,16 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
       assert.equal((table.concat(spellings, " "):gsub("%S", "*")), relay:get(READ).body)
     end)
 
-    for kind, headers in pairs {
-      held = { ["transfer-encoding"] = "chunked" },
-      streamed = outcome.EVENTS,
+    for kind, case in pairs {
+      ["a held reply"] = { READ, CHUNKED },
+      ["a stream"] = { "/stream", CHUNKED },
+      ["an event stream"] = { READ, outcome.EVENTS },
     } do
-      it("is masked when a " .. kind .. " reply brings it a byte at a time", function()
+      it("is masked when " .. kind .. " brings it a byte at a time", function()
         local api <close> = outcome.holding_api()
-        local relay <close> = bridge.serve { upstream = api, transport = transport }
-        local caller = relay:send("GET", READ)
-        local reply = api:held(1):head(200, headers)
+        local relay <close> = bridge.serve { upstream = api, transport = transport, extra = STREAM }
+        local caller = relay:send("GET", case[1])
+        local reply = api:held(1):head(200, case[2])
         local start = SECRET:sub(1, 6)
         for byte in (start .. SECRET .. " " .. start):gmatch "." do
           reply:chunk(byte)
@@ -77,14 +80,27 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
 end
 
 for _, transport in ipairs { "direct", "http2" } do
-  it("a stream cut inside the credential gives none of it away, on " .. transport, function()
-    local api <close> = outcome.holding_api()
-    local relay <close> = bridge.serve { upstream = api, transport = transport }
-    local caller = relay:send("GET", READ)
-    local stream = api:held(1):head(200, outcome.EVENTS):chunk("key: " .. SECRET:sub(1, -2))
-    outcome.await_body(caller, "key: ")
-    stream:hang_up()
-    caller:await_end()
-    assert.equal("key: ", caller:body_so_far())
+  describe("a stream on " .. transport, function()
+    local function delivered_before_cut(target, headers, text)
+      local api <close> = outcome.holding_api()
+      local relay <close> = bridge.serve { upstream = api, transport = transport, extra = STREAM }
+      local caller = relay:send("GET", target)
+      api:held(1):head(200, headers):chunk(text):hang_up()
+      caller:await_end()
+      return caller:body_so_far()
+    end
+
+    it("that is cut inside the credential gives none of it away", function()
+      assert.equal("key: ", delivered_before_cut("/stream", CHUNKED, "key: " .. SECRET:sub(1, -2)))
+    end)
+
+    it("of events holds back as much of a wrong guess as of a right one", function()
+      for _, guess in ipairs { "xyz", SECRET:sub(1, 3) } do
+        assert.equal(
+          "id: 1\n",
+          delivered_before_cut(READ, outcome.EVENTS, "id: 1\ndata: " .. guess)
+        )
+      end
+    end)
   end)
 end

@@ -74,7 +74,6 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
       local callers, body = {}, ("x"):rep(16 << 10)
       for index = 1, 1000 do
         callers[index] = relay:send("POST", WRITE, bridge.json(body))
-        api:held(index - index % 100 + (index < 100 and 1 or 0))
       end
       for index = 1, 1000 do
         api:held(index):send(200, body)
@@ -89,7 +88,7 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
       local api <close> = fake_api()
       local relay <close> = bridge.serve { upstream = api, transport = transport }
       local callers, piece = {}, ("x"):rep(128 << 10)
-      local padding = { ["x-padding"] = ("x"):rep(4 << 10), ["content-length"] = #piece + 1 }
+      local padding = { ["x-padding"] = ("x"):rep(15 << 10), ["content-length"] = #piece + 1 }
       for index = 1, 1000 do
         callers[index] = relay:send("POST", WRITE, bridge.json(piece, padding))
       end
@@ -106,20 +105,20 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
     it("is not taken by input past a limit, which is refused before its end", function()
       local api <close> = fake_api()
       local relay <close> = bridge.serve { upstream = api, transport = transport }
-      local function assert_refused(status, what, headers, bytes)
+      local endless = ("x"):rep(32 * MIB)
+      local head = ("POST %s HTTP/1.1\r\nhost: b\r\nx-api-key: %s\r\ncontent-type: application/json\r\n"):format(
+        WRITE,
+        relay.token
+      )
+      for what, case in pairs {
+        ["a declared 1 TiB"] = { 413, "content-length: 1099511627776\r\n\r\n" },
+        ["an endless chunk"] = { 413, "transfer-encoding: chunked\r\n\r\n10000000000\r\n" },
+        ["an endless header"] = { 431, "x-padding: " },
+      } do
         local started = loop.now()
-        local options = bridge.json(nil, headers)
-        options.body = nil
-        assert.equal(status, relay:send("POST", WRITE, options):write(bytes):response().status)
-        report("%s, %s: %d after %.0f ms", what, transport, status, (loop.now() - started) * 1000)
+        assert.equal(case[1], relay:connect():write({ head, case[2], endless }):response().status)
+        report("%s, %s: refused after %.0f ms", what, transport, (loop.now() - started) * 1000)
       end
-      local endless = ("x"):rep(40 * MIB)
-      assert_refused(413, "a declared 1 TiB", { ["content-length"] = 1 << 40 }, endless)
-      assert_refused(413, "an endless chunk", { ["transfer-encoding"] = "chunked" }, {
-        "10000000000\r\n",
-        endless,
-      })
-      assert_refused(431, "a 40 MiB header", { ["x-padding"] = endless }, "x")
       assert.equal(0, #api.requests)
       assert_peaks(relay, "input past a limit", bridge.BODY_LIMIT / MIB + SLACK_MIB)
     end)

@@ -58,8 +58,8 @@ describe("stopping", function()
       local api = keep(outcome.holding_api())
       local relay = keep(bridge.serve { upstream = api, transport = transport })
       local caller = relay:send("GET", READ)
-      api:held(1):head(200, outcome.EVENTS):chunk "one"
-      outcome.await_body(caller, "one")
+      api:held(1):head(200, outcome.EVENTS):chunk "one\n"
+      outcome.await_body(caller, "one\n")
       relay.process:kill "sigterm"
       return function()
         caller:await_end()

@@ -33,19 +33,19 @@ for _, transport in ipairs(STREAMING) do
         loop.await(function()
           return caller.reader.current
         end, "the head")
-        stream:chunk "one "
-        outcome.await_body(caller, "one ")
-        stream:chunk "two"
-        outcome.await_body(caller, "one two")
+        stream:chunk "one\n"
+        outcome.await_body(caller, "one\n")
+        stream:chunk "two\n"
+        outcome.await_body(caller, "one\ntwo\n")
         stream:chunk ""
-        assert.equal("one two", caller:response().body)
+        assert.equal("one\ntwo\n", caller:response().body)
         assert.equal(403, caller:send("GET", "/nowhere", relay:authorize()):response(2).status)
       end)
     end
 
     for name, case in pairs {
-      ["before its last chunk"] = { EVENTS, "3\r\none\r\n" },
-      ["short of its length"] = { { ["content-length"] = 10 }, "one" },
+      ["before its last chunk"] = { EVENTS, "4\r\none\n\r\n" },
+      ["short of its length"] = { { ["content-length"] = 10 }, "one\n" },
     } do
       it("that is cut " .. name .. " ends in a broken connection", function()
         local api <close> = outcome.holding_api()
@@ -53,7 +53,7 @@ for _, transport in ipairs(STREAMING) do
         local caller = relay:send("POST", "/stream", bridge.json())
         api:held(1):head(200, case[1]):write(case[2]):hang_up()
         assert_broken(caller)
-        assert.same({ "one", 1 }, { caller:body_so_far(), #api.requests })
+        assert.same({ "one\n", 1 }, { caller:body_so_far(), #api.requests })
       end)
     end
 
@@ -62,8 +62,8 @@ for _, transport in ipairs(STREAMING) do
       local relay <close> = serve(api)
       local caller = relay:connect()
       caller:write(("GET /stream HTTP/1.0\r\nx-api-key: %s\r\n\r\n"):format(relay.token))
-      local stream = api:held(1):head(200, EVENTS):chunk "one"
-      outcome.await_body(caller, "one")
+      local stream = api:held(1):head(200, EVENTS):chunk "one\n"
+      outcome.await_body(caller, "one\n")
       stream:hang_up()
       assert_broken(caller)
     end)
@@ -72,8 +72,8 @@ for _, transport in ipairs(STREAMING) do
       local api <close> = outcome.holding_api()
       local relay <close> = serve(api)
       local caller = relay:send("GET", READ)
-      api:held(1):head(200, EVENTS):chunk "one"
-      outcome.await_body(caller, "one")
+      api:held(1):head(200, EVENTS):chunk "one\n"
+      outcome.await_body(caller, "one\n")
       relay.process:kill "sigkill"
       assert_broken(caller)
     end)
@@ -82,8 +82,8 @@ for _, transport in ipairs(STREAMING) do
       local api <close> = outcome.holding_api()
       local relay <close> = serve(api)
       local caller = relay:send("POST", "/stream", bridge.json())
-      local stream = api:held(1):head(200, EVENTS):chunk "one"
-      outcome.await_body(caller, "one")
+      local stream = api:held(1):head(200, EVENTS):chunk "one\n"
+      outcome.await_body(caller, "one\n")
       caller:close()
       loop.await(function()
         return stream:is_closed()
@@ -122,28 +122,28 @@ describe("a stream", function()
       local stream = api:held(1):head(200, EVENTS)
       for tenth = 1, 13 do
         loop.after(tenth / 10, function()
-          stream:chunk "."
+          stream:chunk "\n"
         end)
       end
       return function()
         assert_broken(caller)
-        assert.equal(("."):rep(13), caller:body_so_far())
+        assert.equal(("\n"):rep(13), caller:body_so_far())
       end
     end)
   end)
 
   it("is delivered whole by the queue", function()
     local api <close> = fake_api(function(_, response)
-      response:head(200, EVENTS):chunk("one "):chunk("two"):chunk ""
+      response:head(200, EVENTS):chunk("one\n"):chunk("two\n"):chunk ""
     end)
     local relay <close> = bridge.serve { upstream = api, transport = "queue", extra = ROUTES }
     local response = relay:get "/stream"
-    assert.same({ "one two", "7" }, { response.body, response.headers["content-length"] })
+    assert.same({ "one\ntwo\n", "8" }, { response.body, response.headers["content-length"] })
   end)
 
   it("that is cut is a lost reply on the queue", function()
     local api <close> = fake_api(function(_, response)
-      response:head(200, EVENTS):chunk("one"):hang_up()
+      response:head(200, EVENTS):chunk("one\n"):hang_up()
     end)
     local relay <close> = bridge.serve { upstream = api, transport = "queue" }
     assert.equal("409 indeterminate reply_lost", outcome.of(relay:post(WRITE)))
