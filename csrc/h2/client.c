@@ -1,4 +1,8 @@
 /* The gateway's end of the channel. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/bounds.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -10,6 +14,8 @@
  * a crowd must not cost the others their channel, so resets are paced below that. */
 #define RESET_BURST 80
 #define RESET_INTERVAL_MS 125
+
+#define FIELD_OVERHEAD 32 /* what RFC 9113 adds to each header in the size of a list */
 
 #define FAULT_UNAVAILABLE ((fault_t){FAULT_BUSY, "channel_lost", "bridge_unavailable"})
 
@@ -77,6 +83,15 @@ static ssize_t read_request(nghttp2_session *nghttp2, int32_t id, uint8_t *out, 
   return (ssize_t)size;
 }
 
+/* A host resets a stream whose head is too large, which would leave a write in doubt. */
+static bool host_takes_head(const client_t *client, const nghttp2_nv *headers, size_t count) {
+  size_t size = 0;
+  for (size_t i = 0; i < count; i++)
+    size += headers[i].namelen + headers[i].valuelen + FIELD_OVERHEAD;
+  return size <= nghttp2_session_get_remote_settings(client->session.nghttp2,
+                                                     NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE);
+}
+
 static void submit(client_t *client, call_t *call) {
   exchange_t *exchange = call->exchange;
   const request_t *request = &exchange->request;
@@ -90,6 +105,11 @@ static void submit(client_t *client, call_t *call) {
   };
   size_t count = h2_add_headers(headers, 5, &exchange->arena, &request->headers,
                                 size ? (int64_t)size : LENGTH_UNKNOWN);
+  if (!host_takes_head(client, headers, count)) {
+    free_call(call, (fault_t){FAULT_FINAL, "head_too_large",
+                              "The request's headers are larger than the host allows."});
+    return;
+  }
   int32_t id = nghttp2_submit_request(
       client->session.nghttp2, NULL, headers, count,
       size ? &(nghttp2_data_provider){.read_callback = read_request} : NULL, call);
@@ -268,6 +288,16 @@ static void start(client_t *client, int port) {
   nghttp2_submit_settings(client->session.nghttp2, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings));
 }
 
+/* On a terminal stderr is the channel too, and one log line would end the session. */
+static void keep_log_out_of(int output) {
+  struct stat channel, log;
+  if (fstat(output, &channel) || fstat(STDERR_FILENO, &log) || channel.st_dev != log.st_dev ||
+      channel.st_ino != log.st_ino)
+    return;
+  SCOPED_FD nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  dup2(nowhere, STDERR_FILENO);
+}
+
 void h2_client_attach(relay_t *relay, int input, int output, const char *nonce, int port) {
   static const session_events_t events = {.before_send = before_send, .on_lost = on_lost};
   static const back_type_t type = {
@@ -284,9 +314,14 @@ void h2_client_attach(relay_t *relay, int input, int output, const char *nonce, 
   buffer_t *text = loop_scratch(relay->loop);
   buffer_format(text, "Bearer %s", relay->token);
   client->authorization = memory_copy(buffer_slice(text));
+  session_t *session = &client->session;
+  session_open(session, relay, input, output);
+  if (session->lost) return;
   greeting_write(loop_scratch(relay->loop), slice_of(nonce));
-  int error = file_write_all(output, buffer_slice(text));
-  session_open(&client->session, relay, input, output);
-  if (error) session_lose(&client->session, "closed the channel");
-  if (!client->session.lost) start(client, port);
+  if (stream_write(session->output, buffer_slice(text), NULL) < 0) {
+    session_lose(session, "closed the channel");
+    return;
+  }
+  keep_log_out_of(output);
+  start(client, port);
 }

@@ -23,7 +23,8 @@ typedef struct {
   exchange_t *exchange; /* NULL once the answer has gone out */
   int64_t declared;     /* Content-Length */
   uint64_t received;
-  size_t answered; /* bytes of a held answer */
+  size_t answered;   /* bytes of a held answer */
+  uint64_t deadline; /* for taking all of it, or 0 */
   alarm_t stall_alarm;
 } call_t;
 
@@ -52,7 +53,10 @@ static void on_stalled(alarm_t *alarm) {
 }
 
 static void expect_progress(call_t *call) {
-  alarm_set(call->server->session.relay->loop, &call->stall_alarm, WRITE_STALL_MS);
+  loop_t *loop = call->server->session.relay->loop;
+  /* Reading a byte now and then must not keep a reply's share of the budget for ever. */
+  if (!call->deadline || loop_now(loop) < call->deadline)
+    alarm_set(loop, &call->stall_alarm, WRITE_STALL_MS);
 }
 
 /* Requests */
@@ -209,6 +213,7 @@ static void on_answer(exchange_t *exchange) {
   nghttp2_submit_response(session->nghttp2, call->inflow.id, headers, count,
                           has_body ? &(nghttp2_data_provider){.read_callback = read_answer} : NULL);
   apply_flow(call, 0, FLOW_STOP);
+  if (!answer->streamed) call->deadline = loop_now(exchange->relay->loop) + BODY_DEADLINE_MS;
   expect_progress(call);
   session_schedule_send(session);
 }
@@ -221,7 +226,7 @@ static void on_stream(exchange_t *exchange) {
 }
 
 static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *session) {
-  (void)session;
+  if (frame->hd.type == NGHTTP2_GOAWAY) ((session_t *)session)->sent_goaway = true;
   bool is_message = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
   call_t *call = call_of(nghttp2, frame->hd.stream_id);
   if (call && is_message && frame->hd.flags & NGHTTP2_FLAG_END_STREAM) release_exchange(call);
@@ -242,9 +247,10 @@ static void send_terms(void *front) {
   session_t *session = front;
   if (!session->nghttp2) return;
   terms_t terms = policy_terms(session->relay->policy);
+  /* The list size is generous: the request constructor has the real limit, and answers 431. */
   nghttp2_settings_entry settings[4 + OUTCOMES] = {
       {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, H2_MAX_STREAMS},
-      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, MAX_HEAD_BYTES + 32 * (size_t)MAX_HEADERS},
+      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, 2 * MAX_HEAD_BYTES},
       {SETTING_TIMEOUT_MS, terms.timeout_ms},
       {SETTING_BODY_LIMIT, terms.body_limit},
   };
@@ -299,6 +305,7 @@ static bool is_busy(const void *front) {
 
 static void close_server(void *front) {
   server_t *server = front;
+  session_say_goodbye(&server->session);
   session_close(&server->session);
   buffer_free(&server->greeting.seen);
   free(server->nonce);

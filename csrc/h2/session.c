@@ -29,6 +29,14 @@ void session_lose(session_t *session, const char *reason) {
   shut_down(session);
 }
 
+void session_say_goodbye(session_t *session) {
+  if (!session->nghttp2) return;
+  nghttp2_session_terminate_session(session->nghttp2, NGHTTP2_NO_ERROR);
+  const uint8_t *frame;
+  for (ssize_t size; (size = nghttp2_session_mem_send(session->nghttp2, &frame)) > 0;)
+    stream_write(session->output, (slice_t){(const char *)frame, (size_t)size}, NULL);
+}
+
 void session_close(session_t *session) {
   if (!session->lost) shut_down(session);
   stream_close(session->input);
@@ -55,6 +63,8 @@ static void send_frames(task_t *task) {
       lose_to_error(session, size);
     else if (stream_write(session->output, buffer_slice(out), NULL) < 0)
       session_lose(session, "closed the channel");
+    else if (session->sent_goaway)
+      session_lose(session, "broke the HTTP/2 protocol or its limits");
     else if (!nghttp2_session_want_read(session->nghttp2) &&
              !nghttp2_session_want_write(session->nghttp2))
       session_lose(session, "ended the HTTP/2 session, or broke its protocol");
@@ -95,18 +105,28 @@ static void on_end(void *owner, int error) {
 }
 
 static void on_flushed(void *owner, int error) {
+  session_t *session = owner;
+  session->stuck_pings = 0;
   if (error)
-    session_lose(owner, "closed the channel");
+    session_lose(session, "closed the channel");
   else
-    session_schedule_send(owner);
+    session_schedule_send(session);
+}
+
+static bool is_stuck(session_t *session) {
+  size_t unwritten = stream_unwritten(session->output);
+  if (!unwritten || unwritten != session->unwritten) session->stuck_pings = 0;
+  session->unwritten = unwritten;
+  return session->stuck_pings++ == H2_SILENT_PINGS;
 }
 
 /* Intervals are counted rather than timed, so that waking from a freeze does not look like silence.
  */
 static void on_ping_alarm(alarm_t *alarm) {
   session_t *session = CONTAINER_OF(alarm, session_t, ping_alarm);
-  if (session->silent_pings++ == H2_SILENT_PINGS) {
-    session_lose(session, "has been silent for 20 s");
+  bool is_silent = session->silent_pings++ == H2_SILENT_PINGS;
+  if (is_silent || is_stuck(session)) {
+    session_lose(session, is_silent ? "has been silent for 20 s" : "has read nothing for 20 s");
     return;
   }
   session->pings = 0;

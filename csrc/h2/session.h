@@ -34,9 +34,12 @@ struct session {
   stream_t *input, *output;
   nghttp2_session *nghttp2; /* NULL before the start and after the loss */
   bool lost;
+  bool sent_goaway; /* nghttp2 answers a flood of resets with one, and would then carry on */
   task_t send_task;
   alarm_t ping_alarm;
   unsigned silent_pings; /* sent since the peer last spoke */
+  unsigned stuck_pings;  /* due since the peer last read anything that was waiting for it */
+  size_t unwritten;      /* at the last of those */
   unsigned pings;        /* received in this interval */
 };
 
@@ -68,6 +71,10 @@ void session_apply_flow(session_t *session, inflow_t *inflow, size_t size, flow_
 /* Never from inside an nghttp2 callback. The reason completes "the gateway ..." or "the host ...".
  */
 void session_lose(session_t *session, const char *reason);
+
+/* Says GOAWAY, if the channel has room. That proves to a gateway which requests were never taken.
+ */
+void session_say_goodbye(session_t *session);
 void session_close(session_t *session);
 
 static inline nghttp2_nv h2_header(slice_t name, slice_t value) {

@@ -160,8 +160,8 @@ describe("a queue's gateway, when file operations fail,", function()
     doubt.assert_indeterminate(q:gateway():post(queue.COMMENTS))
     q.faults:clear "unlink"
     q:host()
-    q:await_gone("requests/" .. q:list("requests")[1])
-    assert.equal(0, #q.api.requests)
+    q:settle()
+    assert.same({ {}, 0 }, { q:list "requests", #q.api.requests })
   end)
 
   it("answers in time while its write to the queue hangs, and takes the request back", function()

@@ -33,8 +33,7 @@ end
 
 return function(folder)
   files.make_folder(folder)
-  -- A sanitizer's runtime, which busted has if bridge needs it, must come first.
-  local preload = (os.getenv "LD_PRELOAD" or "") .. " " .. compile("io_faults", "-shared", "-fPIC")
+  local preload = compile("io_faults", "-shared", "-fPIC")
   return setmetatable(
     { folder = folder, env = { LD_PRELOAD = preload, IO_FAULTS = folder } },
     Faults

@@ -114,6 +114,7 @@ return function()
   local ready_file = folder and forward_to_queue(relay, folder)
   if not folder then
     relay:forward_http2(variable "PAPERCLIP_BRIDGE_NONCE" or "", port)
+    exit.unless(FAILED, host.await_ready(relay))
   end
   assert(relay:serve_listener(fd --[[@as integer]]))
   if ready_file then
