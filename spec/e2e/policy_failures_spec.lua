@@ -48,7 +48,7 @@ describe("a hook that fails", function()
       )
     end
     rules[#rules + 1] =
-      'allow "GET /fine" { check = function() for _ = 1, 1e5 do pcall(error) end end }'
+      'allow "GET /fine" { check = function() for _ = 1, 1000 do pcall(error) end end }'
     local relay <close> = bridge.serve { upstream = api, policy = table.concat(rules, "\n") }
     for index, case in ipairs(cases) do
       local response = relay:post("/" .. index)

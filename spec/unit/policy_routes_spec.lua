@@ -163,6 +163,13 @@ describe("another spelling of a path", function()
     end
   end)
 
+  it("does not slip past a deny behind a semicolon, which some servers drop", function()
+    assert_verdicts(
+      lines { 'allow "GET /a/{x}"', 'deny "GET /a/stats"' },
+      { ["GET /a/stats;v=1"] = 403, ["GET /a/other;v=1"] = 1 }
+    )
+  end)
+
   it("is refused by an allow, except inside a parameter", function()
     assert_verdicts(lines { 'allow "GET /Items/{x}.txt"', 'allow "GET /slash/"' }, {
       ["GET /Items/A%20b.txt"] = 1,
