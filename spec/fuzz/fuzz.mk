@@ -9,7 +9,7 @@ fuzz: sanitizer-deps
 	  CFLAGS='$(SANITIZER_FLAGS) -fsanitize=fuzzer-no-link'
 
 .PRECIOUS: $(BUILD)/fuzzers/%
-$(BUILD)/fuzzers/%: spec/fuzz/%.c spec/fuzz/fuzz.h $(ARCHIVE)
+$(BUILD)/fuzzers/%: spec/fuzz/%.c $(wildcard spec/fuzz/*.h) $(ARCHIVE)
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer $(SOURCE_FLAGS) $(WARNINGS) -o $@ $< $(ARCHIVE) \
 	  $(filter-out $(CJSON),$(HOST_LIBS))

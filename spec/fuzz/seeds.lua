@@ -24,7 +24,20 @@ local function crowd()
   return frames .. frame(0, 1, 19, ("x"):rep(250)) .. frame(3, 0, 1, "\0\0\0\8")
 end
 
+local function call(line, rest)
+  return line .. "\r\nhost: h\r\nx-api-key: t\r\n" .. rest
+end
+
 local seeds = {
+  connection = {
+    call("GET / HTTP/1.1", "\r\n") .. call("HEAD /h HTTP/1.1", "connection: close\r\n\r\n"),
+    call("PUT /?s HTTP/1.1", "expect: 100-continue\r\ncontent-length: 2\r\n\r\nab")
+      .. call("PUT /c?s HTTP/1.0", "connection: keep-alive\r\ncontent-length: 1\r\n\r\na"),
+    call(
+      "POST / HTTP/1.1",
+      "idempotency-key: k\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"
+    ):rep(2),
+  },
   http = {
     "GET /a?b HTTP/1.1\r\nHost: h\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\nHEAD / HTTP/1.0\r\n\r\n",
     "POST /a HTTP/1.1\r\nContent-Length: 2\r\nA: 1\r\nA: 2\r\n\r\n{}",
