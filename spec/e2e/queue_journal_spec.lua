@@ -3,7 +3,7 @@ local doubt = require "spec.support.doubt"
 local files = require "spec.support.files"
 local queue = require "spec.support.queue"
 
--- Written by version 0.1.0 for the requests "sent-1.json" and "sent-2.json". Never regenerate it.
+-- Written by version 0.1.0, for the requests "sent-1.json" and "sent-2.json". Never regenerate it.
 local FIXTURE = "spec/fixtures/journal-1"
 local HEADER, GENERATION = "bridge-journal 1\n", 65536
 

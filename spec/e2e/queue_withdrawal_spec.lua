@@ -1,0 +1,66 @@
+-- Both halves are ours, and race for the same requests.
+
+local bridge = require "spec.support.bridge"
+local doubt = require "spec.support.doubt"
+local queue = require "spec.support.queue"
+
+describe("a write that its gateway gives up on", function()
+  it("gets 503 from under a frozen host, which never sends it afterwards", function()
+    local q <close> = queue.new()
+    local host = q:host()
+    local gateway = q:gateway { RESPONSE_TIMEOUT_MS = 200 }
+    host.process:kill "sigstop"
+    doubt.assert_not_sent(gateway:post(queue.COMMENTS))
+    host.process:kill "sigcont"
+    q:settle()
+    assert.same({ {}, 0 }, { q:list "requests", #q.api.requests })
+  end)
+
+  it("is never sent by a host that was reading it at that moment", function()
+    local q <close> = queue.new()
+    q:with_faults():inject("read", "hang", "/requests/")
+    q:host()
+    local caller = q:gateway({ RESPONSE_TIMEOUT_MS = 1000 })
+      :send("POST", queue.COMMENTS, bridge.json())
+    q.faults:await_hits("read", 1)
+    doubt.assert_not_sent(caller:response())
+    q.faults:clear "read"
+    q:settle()
+    assert.same({ {}, {}, 0 }, { q:list "requests", q:list "responses", #q.api.requests })
+  end)
+
+  it("is called retryable only if it never arrives, however close the race", function()
+    local q <close> = queue.new()
+    local host = q:host()
+    local gateway = q:gateway { RESPONSE_TIMEOUT_MS = 2, MAX_QUEUE_DEPTH = 1024 }
+    local lanes, statuses = {}, {}
+    for lane = 1, 20 do
+      lanes[lane] = gateway:connect()
+      for round = 1, 50 do
+        lanes[lane]:send(
+          "POST",
+          queue.COMMENTS,
+          gateway:authorize(bridge.json(lane .. "." .. round))
+        )
+      end
+    end
+    for lane, connection in ipairs(lanes) do
+      for round = 1, 50 do
+        statuses[lane .. "." .. round] = connection:response(round).status
+      end
+    end
+    host.process:kill()
+    host.process:wait()
+    for _, request in ipairs(q.api.requests) do
+      local status = statuses[request.body]
+      assert.is_true(
+        status == 200 or status == 409,
+        ("%s arrived after %s"):format(request.body, status)
+      )
+      statuses[request.body] = "an earlier arrival"
+    end
+    for body, status in pairs(statuses) do
+      assert.not_equal(200, status, body .. " never arrived")
+    end
+  end)
+end)
