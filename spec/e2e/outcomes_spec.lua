@@ -80,10 +80,15 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
     end
 
     it("when the API resets a reply that only its close would end", function()
-      local api <close> = fake_api(function(_, response)
-        response:head(200):write("half"):reset()
-      end)
+      local api <close> = fake_api()
       local relay <close> = serve(api)
+      function api.handler(_, response)
+        relay.process:kill "sigstop" -- so that it finds the bytes and the reset together
+        response:head(200):write("half"):reset()
+        loop.after(0.02, function()
+          relay.process:kill "sigcont"
+        end)
+      end
       assert_both_fail(relay, api, "reply_lost")
     end)
 
@@ -125,6 +130,15 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
         assert.equal(status .. " answered", outcome.of(response))
         assert.same({ "the API's own", count }, { response.body, #api.requests })
       end
+    end)
+
+    it("take a clean close for the end of a reply that has no length", function()
+      local api <close> = fake_api(function(_, response)
+        response:head(201):write("whole"):hang_up()
+      end)
+      local relay <close> = serve(api)
+      local response = relay:post(WRITE)
+      assert.same({ 201, "whole" }, { response.status, response.body })
     end)
 
     it("take a proxy's 502 or 504 for a lost reply, to a write only", function()
