@@ -53,13 +53,22 @@ static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
   *buffer = uv_buf_init(stream->loop->read_buffer, (unsigned)stream->read_size);
 }
 
+/* A reset looks like a clean end if a write took its error first, and libuv calls any hang-up that
+ * follows a short read clean, without asking. */
+static bool was_reset(const stream_t *stream) {
+  int error = 0;
+  getsockopt(stream_fd(stream), SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+  return error == ECONNRESET || stream->write_met_reset;
+}
+
 static void on_read(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer) {
   stream_t *stream = (stream_t *)handle;
   if (size > 0) stream->events->on_data(stream->owner, (slice_t){buffer->base, (size_t)size});
   if (size >= 0) return;
   stream_set_reading(stream, false);
   stream->ended = true;
-  stream->events->on_end(stream->owner, (int)size);
+  stream->events->on_end(stream->owner,
+                         size == UV_EOF && was_reset(stream) ? UV_ECONNRESET : (int)size);
 }
 
 void stream_set_reading(stream_t *stream, bool reading) {
@@ -76,6 +85,7 @@ static void on_written(uv_write_t *request, int error) {
   pending_write_t *write = CONTAINER_OF(request, pending_write_t, request);
   body_release(write->body);
   free(write);
+  stream->write_met_reset |= error == UV_ECONNRESET;
   if ((--stream->pending_writes == 0 || error) && stream->events)
     stream->events->on_flushed(stream->owner, error);
 }
@@ -90,6 +100,7 @@ int stream_write(stream_t *stream, slice_t head, body_t *body) {
     if (head.size + rest.size == 0) return STREAM_WRITTEN;
     int size = uv_try_write(&stream->uv.stream, (uv_buf_t[]){as_buffer(head), as_buffer(rest)},
                             rest.size ? 2 : 1);
+    stream->write_met_reset |= size == UV_ECONNRESET;
     if (size < 0 && size != UV_EAGAIN) return size;
     size_t written = size < 0 ? 0 : (size_t)size;
     rest = slice_skip(rest, written - size_min(written, head.size));

@@ -24,7 +24,7 @@ typedef struct {
   size_t read_size; /* the most that one on_data brings; the owner may change it */
   unsigned pending_writes;
   int blocking_fd; /* to be made blocking again on close, or -1 */
-  bool reading, ended;
+  bool reading, ended, write_met_reset;
 } stream_t;
 
 enum { STREAM_WRITTEN = 0, STREAM_PENDING = 1 };
