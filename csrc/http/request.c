@@ -77,10 +77,12 @@ static void merge_repeat(request_t *request, header_t *first, slice_t value) {
     request_set_flaw(request, refusal_malformed(text.data));
     return;
   }
+  /* HTTP/2 forbids the trailing space that an empty value would leave. */
+  if (value.size == 0) return;
   /* Each merge copies the value, so the copy counts too: repeats cannot take quadratic memory. */
   if (fits_head(request, first->value.size / 2))
-    first->value = arena_format(request->arena, "%.*s, %.*s", SLICE_ARGS(first->value),
-                                SLICE_ARGS(slice_trim(value)));
+    first->value =
+        arena_format(request->arena, "%.*s, %.*s", SLICE_ARGS(first->value), SLICE_ARGS(value));
 }
 
 static header_t *find_earlier(const headers_t *headers, slice_t name) {
@@ -94,7 +96,7 @@ void request_add_header(request_t *request, slice_t name, slice_t value) {
   if (!fits_head(request, name.size + value.size + 2)) return;
   header_t *first = find_earlier(&request->headers, name);
   if (first && header_value_is_valid(value))
-    merge_repeat(request, first, value);
+    merge_repeat(request, first, slice_trim(value));
   else if (!headers_add(&request->headers, request->arena, name, value))
     request_set_flaw(request, refusal_malformed("A header has a bad name or a control byte."));
 }

@@ -53,6 +53,7 @@ static void check_head(const request_t *request) {
   for (size_t i = 0; i < request->headers.count; i++) {
     const header_t *header = &request->headers.items[i];
     REQUIRE(headers_find(&request->headers, header->name) == &header->value);
+    REQUIRE(slice_trim(header->value).size == header->value.size);
     REQUIRE(count_bytes(header->name, ':') + count_bytes(header->name, ' ') == 0);
   }
   buffer_free(&head);

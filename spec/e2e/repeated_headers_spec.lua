@@ -19,3 +19,12 @@ describe("a head #memory", function()
     assert.is_true(grown < 16, grown .. " MiB")
   end)
 end)
+
+describe("a header that is repeated with no value", function()
+  it("crosses HTTP/2, which forbids a trailing space", function()
+    local api <close> = fake_api()
+    local relay <close> = bridge.serve { upstream = api, transport = "http2" }
+    assert.equal(200, relay:get("/api/agents/me", { accept = "a/b\r\naccept: " }).status)
+    assert.equal("a/b", api.requests[1].headers.accept)
+  end)
+end)
