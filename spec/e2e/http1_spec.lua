@@ -126,7 +126,9 @@ each_transport("HTTP/1.1", "", function(world)
   end)
 
   it("waits past the API's 1xx for its real reply", function()
-    reply_with "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\netag: early\r\n\r\nHTTP/1.1 201 OK\r\ncontent-length: 1\r\n\r\nx"
+    world.api.handler = function(_, response)
+      response:head(100):head(103, { etag = "early" }):send(201, "x")
+    end
     local response = world.relay:post(COMMENTS)
     assert.same({ 201, "x" }, { response.status, response.body, response.headers.etag })
   end)

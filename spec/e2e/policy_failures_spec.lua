@@ -29,11 +29,16 @@ local RUNAWAYS = {
 
 describe("a policy that runs away while it loads", function()
   it("is stopped, and pcall cannot swallow that", function()
-    for _, index in ipairs { 2, 5 } do
-      local run = policy.check("\n" .. RUNAWAYS[index][1])
-      assert.same({ 2, "bridge: mine.lua:2: " .. TOO_LONG .. "\n" }, { run.code, run.stderr })
-    end
-    assert.equal("bridge: mine.lua: " .. TOO_LARGE .. "\n", policy.check(RUNAWAYS[6][1]).stderr)
+    local spinning = policy.check(("\npcall(%s)"):format(SPIN))
+    assert.same(
+      { 2, "bridge: mine.lua:2: " .. TOO_LONG .. "\n" },
+      { spinning.code, spinning.stderr }
+    )
+    local hoarding = policy.check(("pcall(%s)"):format(HOARD))
+    assert.same(
+      { 2, "bridge: mine.lua: " .. TOO_LARGE .. "\n" },
+      { hoarding.code, hoarding.stderr }
+    )
   end)
 end)
 
@@ -84,7 +89,10 @@ describe("a hook that fails", function()
     local relay <close> = bridge.serve {
       upstream = { url = "http://127.0.0.1:1" },
       policy = [[local first
-        allow "POST /a" { check = function(r) first = first or r return first == r and refuse(418) or first.body end }]],
+        allow "POST /a" { check = function(request)
+          first = first or request
+          return first == request and refuse(418) or first.body
+        end }]],
     }
     assert.same({ 418, 500 }, { relay:post("/a").status, relay:post("/a").status })
     relay.process:await_output("stderr", "that request is over")
