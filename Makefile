@@ -15,6 +15,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
 PACKAGES = build-essential pkg-config libuv1-dev libnghttp2-dev node-llhttp libssl-dev \
+	libseccomp-dev socat bubblewrap tmux git python3 nodejs \
 	liblua5.4-dev lua-cjson-dev lua5.4 lua-cjson lua-busted lua-luv luarocks curl openssl
 
 # pkg-config is asked when a recipe runs, so that "make deps test" works on a fresh machine.
@@ -50,9 +51,9 @@ object = $(patsubst csrc/%.c,$(BUILD)/objects/%.o,$(1))
 ARCHIVED = $(call object,$(filter-out csrc/main/%,$(C_SOURCES))) $(BUILD)/objects/embedded.o \
 	$(if $(LLHTTP_SOURCES),$(patsubst %,$(BUILD)/objects/llhttp/%.o,api http llhttp))
 ARCHIVE = $(BUILD)/libbridge.a
-HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 openssl)
+HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 libseccomp openssl)
 GUEST_LINK ?= -static-pie -s -Wl,--defsym=getpwuid_r=guest_getpwuid_r
-GUEST_LIBS ?= $(CJSON) $(LLHTTP_LIBS) $(call library,--static --libs lua5.4 libuv-static libnghttp2)
+GUEST_LIBS ?= $(CJSON) $(LLHTTP_LIBS) $(call library,--static --libs lua5.4 libuv-static libnghttp2 libseccomp)
 MODULE = $(BUILD)/lib/bridge
 
 all: $(BUILD)/bridge $(BUILD)/bridge-guest $(MODULE)/core.so $(MODULE)/bridge-guest
@@ -60,7 +61,7 @@ all: $(BUILD)/bridge $(BUILD)/bridge-guest $(MODULE)/core.so $(MODULE)/bridge-gu
 $(BUILD)/bridge: $(call object,csrc/main/bridge.c csrc/main/program.c) $(ARCHIVE)
 	$(LINK) -pie -o $@ $^ $(HOST_LIBS) $(call library,--libs lua5.4)
 
-$(BUILD)/bridge-guest: $(call object,csrc/main/guest.c csrc/main/program.c) $(ARCHIVE)
+$(BUILD)/bridge-guest: $(call object,csrc/main/guest.c csrc/main/launcher.c csrc/main/program.c) $(ARCHIVE)
 	$(LINK) $(GUEST_LINK) -o $@ $^ $(GUEST_LIBS)
 
 # The interpreter supplies Lua. Worker threads may outlive the state, so the code stays loaded.

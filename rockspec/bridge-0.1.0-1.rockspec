@@ -23,6 +23,7 @@ external_dependencies = {
   LIBUV = { header = "uv.h" },
   NGHTTP2 = { header = "nghttp2/nghttp2.h" },
   OPENSSL = { header = "openssl/ssl.h" },
+  SECCOMP = { header = "seccomp.h" },
 }
 
 build = {

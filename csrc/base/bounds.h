@@ -47,6 +47,10 @@
 #define IDLE_CONNECTION_MS 30000
 #define WRITE_REUSE_MS 500
 
+/* Tunnels */
+#define MAX_TUNNELS 256
+#define TUNNEL_IDLE_MS 900000
+
 /* HTTP/2 */
 #define H2_MAX_NOISE_BYTES (256 * KIB)
 #define H2_GREETING_MS 10000

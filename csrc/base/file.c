@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void file_close(const int *fd) {
@@ -20,6 +22,12 @@ int file_open_regular(int folder, const char *path, int flags, size_t *size) {
   }
   close(fd);
   return error ? error : S_ISDIR(status.st_mode) ? -EISDIR : -EINVAL;
+}
+
+int file_open_exactly(const char *path, int flags) {
+  struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+  return fd < 0 ? -errno : fd;
 }
 
 int file_read(int folder, const char *path, int flags, size_t limit, buffer_t *out) {

@@ -11,6 +11,9 @@ void file_close(const int *fd);
  * -EISDIR or -EINVAL. `flags` may add O_NOFOLLOW. */
 int file_open_regular(int folder, const char *path, int flags, size_t *size);
 
+/* Opens a path that has no symbolic link in any part; one that has is -ELOOP. It sets errno too. */
+int file_open_exactly(const char *path, int flags);
+
 /* Appends a regular file to `out`. One larger than `limit` is -EFBIG. */
 int file_read(int folder, const char *path, int flags, size_t limit, buffer_t *out);
 

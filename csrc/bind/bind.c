@@ -59,6 +59,20 @@ const char *bind_check_text(lua_State *L, int index) {
   return slice.data;
 }
 
+char **bind_check_strings(lua_State *L, int index) {
+  luaL_checktype(L, index, LUA_TTABLE);
+  size_t count = lua_rawlen(L, index);
+  char **strings = lua_newuserdatauv(L, (count + 1) * sizeof *strings, 0);
+  for (size_t i = 0; i < count; i++) {
+    luaL_argcheck(L, lua_rawgeti(L, index, (lua_Integer)i + 1) == LUA_TSTRING, index,
+                  "it holds a non-string");
+    strings[i] = (char *)bind_check_text(L, -1);
+    lua_pop(L, 1);
+  }
+  strings[count] = NULL;
+  return strings;
+}
+
 int bind_check_int(lua_State *L, int index) {
   lua_Integer value = luaL_checkinteger(L, index);
   luaL_argcheck(L, value >= 0 && value <= INT_MAX, index, "it is out of range");

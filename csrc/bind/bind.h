@@ -14,21 +14,32 @@ typedef struct {
   loop_t loop;
   budget_t budget;
   alarm_t wait_alarm;
+  task_t wake_task; /* makes a wait of no time one turn of the loop */
 } runtime_t;
 
-/* Everything but the upstream, which is what the guest has. */
+/* What the guest has: nothing that needs TLS or DNS. */
 int bind_open_core(lua_State *L);
 int luaopen_bridge_core(lua_State *L);
 
 /* Each pushes its table. */
+int bind_open_confine(lua_State *L);
 int bind_open_json(lua_State *L);
+int bind_open_launch(lua_State *L);
 int bind_open_loop(lua_State *L);
 int bind_open_policy(lua_State *L);
 int bind_open_process(lua_State *L);
+int bind_open_proxy(lua_State *L);
 int bind_open_relay(lua_State *L);
 int bind_open_system(lua_State *L);
 
+/* Adds the functions on files to the table on top of the stack. */
+void bind_add_files(lua_State *L);
+
 runtime_t *bind_runtime(lua_State *L);
+
+/* A write to a closed pipe must not end a program that has left SIGPIPE as it is. */
+sigset_t bind_block_sigpipe(void);
+void bind_restore_sigpipe(const sigset_t *before);
 policy_t *bind_check_policy(lua_State *L, int index);
 relay_t *bind_check_relay(lua_State *L, int index);
 
@@ -43,6 +54,8 @@ void *bind_take_handle(lua_State *L, const char *type);
 slice_t bind_check_slice(lua_State *L, int index);
 /* A string with no NUL in it. */
 const char *bind_check_text(lua_State *L, int index);
+/* A list of such strings, ending in NULL. It lasts while the list and the stack's new top do. */
+char **bind_check_strings(lua_State *L, int index);
 int bind_check_int(lua_State *L, int index);
 void bind_push_slice(lua_State *L, slice_t slice);
 

@@ -28,15 +28,27 @@ static void on_wait_over(alarm_t *alarm) {
   loop_wake(&CONTAINER_OF(alarm, runtime_t, wait_alarm)->loop);
 }
 
-/* A write to a closed socket must not end a program that has left SIGPIPE as it is. */
-static void run_without_sigpipe(loop_t *loop) {
-  sigset_t pipe_only, before;
-  sigemptyset(&pipe_only);
-  sigaddset(&pipe_only, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
-  loop_run(loop);
-  sigtimedwait(&pipe_only, NULL, &(struct timespec){0});
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+static void wake_at_once(task_t *task) {
+  loop_wake(&CONTAINER_OF(task, runtime_t, wake_task)->loop);
+}
+
+static sigset_t sigpipe_alone(void) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  return signals;
+}
+
+sigset_t bind_block_sigpipe(void) {
+  sigset_t signals = sigpipe_alone(), before;
+  pthread_sigmask(SIG_BLOCK, &signals, &before);
+  return before;
+}
+
+void bind_restore_sigpipe(const sigset_t *before) {
+  sigset_t signals = sigpipe_alone();
+  sigtimedwait(&signals, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, before, NULL);
 }
 
 static int loop_wait(lua_State *L) {
@@ -44,7 +56,11 @@ static int loop_wait(lua_State *L) {
   lua_Number seconds = luaL_checknumber(L, 1);
   seconds = seconds > LONGEST_WAIT_SECONDS ? LONGEST_WAIT_SECONDS : seconds > 0 ? seconds : 0;
   alarm_set(&runtime->loop, &runtime->wait_alarm, (uint64_t)(seconds * 1000) + 1);
-  run_without_sigpipe(&runtime->loop);
+  sigset_t before = bind_block_sigpipe();
+  if (seconds == 0) task_schedule(&runtime->loop, &runtime->wake_task);
+  loop_run(&runtime->loop);
+  task_cancel(&runtime->wake_task);
+  bind_restore_sigpipe(&before);
   alarm_cancel(&runtime->loop, &runtime->wait_alarm);
   return 0;
 }
@@ -86,6 +102,7 @@ static void open_runtime(lua_State *L) {
   }
   budget_init(&runtime->budget);
   runtime->wait_alarm.ring = on_wait_over;
+  runtime->wake_task.run = wake_at_once;
   *handle = runtime;
   lua_setfield(L, LUA_REGISTRYINDEX, RUNTIME ".instance");
 }

@@ -4,25 +4,15 @@
 
 #define PROCESS "bridge.process"
 
-/* The array is a userdata, which stays on the stack. Its strings are the list's own. */
-static char **check_strings(lua_State *L, const char *key) {
-  luaL_argcheck(L, lua_getfield(L, 1, key) == LUA_TTABLE, 1, "a list is missing");
-  size_t count = lua_rawlen(L, -1);
-  char **strings = lua_newuserdatauv(L, (count + 1) * sizeof *strings, 0);
-  for (size_t i = 0; i < count; i++) {
-    luaL_argcheck(L, lua_rawgeti(L, -2, (lua_Integer)i + 1) == LUA_TSTRING, 1,
-                  "a list holds a non-string");
-    strings[i] = (char *)bind_check_text(L, -1);
-    lua_pop(L, 1);
-  }
-  strings[count] = NULL;
-  return strings;
+static char **strings_field(lua_State *L, const char *key) {
+  lua_getfield(L, 1, key);
+  return bind_check_strings(L, lua_gettop(L));
 }
 
 static int process_start(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  child_spec_t spec = {.argv = check_strings(L, "argv")};
-  spec.env = check_strings(L, "env");
+  child_spec_t spec = {.argv = strings_field(L, "argv")};
+  spec.env = strings_field(L, "env");
   spec.program = spec.argv[0];
   luaL_argcheck(L, spec.program, 1, "argv is empty");
   lua_getfield(L, 1, "own_group");

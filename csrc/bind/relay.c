@@ -46,8 +46,20 @@ static int new_gateway(lua_State *L) {
   return 1;
 }
 
+static acceptors_t *check_listener(lua_State *L) {
+  relay_t *relay = bind_check_relay(L, 1);
+  acceptors_t *acceptors = relay->back ? listener_acceptors(relay) : NULL;
+  luaL_argcheck(L, acceptors, 1, "it needs a back, and no other front");
+  return acceptors;
+}
+
 static int serve_listener(lua_State *L) {
-  return bind_result(L, listener_attach(check_frontless(L), bind_check_int(L, 2)));
+  return bind_result(L, acceptors_add(check_listener(L), bind_check_int(L, 2)));
+}
+
+static int drop_listener(lua_State *L) {
+  acceptors_remove(check_listener(L), bind_check_int(L, 2));
+  return 0;
 }
 
 static int serve_http2(lua_State *L) {
@@ -113,6 +125,7 @@ static int close_relay(lua_State *L) {
 int bind_open_relay(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"serve_listener", serve_listener},
+      {"drop_listener", drop_listener},
       {"serve_http2", serve_http2},
       {"serve_queue", serve_queue},
       {"forward_http2", forward_http2},

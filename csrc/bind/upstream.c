@@ -1,4 +1,4 @@
-/* core.upstream, which the guest goes without: it has neither TLS nor DNS. */
+/* core.upstream, and with it the whole of the host's bridge.core. */
 #include "upstream/upstream.h"
 
 #include "bind/bind.h"
@@ -14,6 +14,12 @@ static int attach(lua_State *L) {
 __attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
   static const luaL_Reg functions[] = {{"attach", attach}, {NULL, NULL}};
   bind_open_core(L);
+  bind_open_confine(L);
+  lua_setfield(L, -2, "confine");
+  bind_open_launch(L);
+  lua_setfield(L, -2, "launch");
+  bind_open_proxy(L);
+  lua_setfield(L, -2, "proxy");
   luaL_newlib(L, functions);
   bind_set_slice(L, "openssl_version", slice_of(tls_library_version()));
   lua_setfield(L, -2, "upstream");

@@ -11,12 +11,12 @@ typedef union {
   struct sockaddr_in6 v6;
 } address_t;
 
-struct acceptor {
+typedef struct {
   uv_tcp_t tcp;
-  loop_t *loop;
-  void (*on_accept)(void *owner, stream_t *stream);
-  void *owner;
-};
+  list_t link;
+  int fd;
+  acceptors_t *set;
+} acceptor_t;
 
 int socket_listen(const char *host, int port) {
   address_t address;
@@ -39,35 +39,52 @@ int socket_port(int fd) {
 }
 
 static void on_connection(uv_stream_t *server, int error) {
-  acceptor_t *acceptor = (acceptor_t *)server;
-  stream_t *stream = stream_new_tcp(acceptor->loop);
+  const acceptors_t *set = ((acceptor_t *)server)->set;
+  stream_t *stream = stream_new_tcp(set->loop);
   if (!error) error = uv_accept(server, &stream->uv.stream);
   if (!error) {
-    acceptor->on_accept(acceptor->owner, stream);
+    set->on_accept(set->owner, stream);
     return;
   }
   log_limited("cannot accept a connection: %s", uv_strerror(error));
   stream_close(stream);
 }
 
-int acceptor_new(loop_t *loop, int fd, void (*on_accept)(void *owner, stream_t *stream),
-                 void *owner, acceptor_t **result) {
-  acceptor_t *acceptor = NEW(acceptor_t);
-  *acceptor = (acceptor_t){.loop = loop, .on_accept = on_accept, .owner = owner};
-  uv_tcp_init(&loop->uv, &acceptor->tcp);
-  int error = uv_tcp_open(&acceptor->tcp, fd);
-  if (error) {
-    acceptor_close(acceptor);
-    return error;
-  }
-  /* The socket listens already, so this only starts the watcher. */
-  uv_listen((uv_stream_t *)&acceptor->tcp, SOMAXCONN, on_connection);
-  *result = acceptor;
-  return 0;
+void acceptors_init(acceptors_t *acceptors, loop_t *loop, void (*on_accept)(void *, stream_t *),
+                    void *owner) {
+  *acceptors = (acceptors_t){.loop = loop, .on_accept = on_accept, .owner = owner};
+  list_init(&acceptors->sockets);
 }
 
 static void free_acceptor(uv_handle_t *handle) { free(handle); }
 
-void acceptor_close(acceptor_t *acceptor) {
+static void close_acceptor(acceptor_t *acceptor) {
+  list_remove(&acceptor->link);
   uv_close((uv_handle_t *)&acceptor->tcp, free_acceptor);
+}
+
+int acceptors_add(acceptors_t *acceptors, int fd) {
+  acceptor_t *acceptor = NEW(acceptor_t);
+  *acceptor = (acceptor_t){.fd = fd, .set = acceptors};
+  uv_tcp_init(&acceptors->loop->uv, &acceptor->tcp);
+  int error = uv_tcp_open(&acceptor->tcp, fd);
+  if (error) {
+    close_acceptor(acceptor);
+    return error;
+  }
+  /* The socket listens already, so this only starts the watcher. */
+  uv_listen((uv_stream_t *)&acceptor->tcp, SOMAXCONN, on_connection);
+  list_append(&acceptors->sockets, &acceptor->link);
+  return 0;
+}
+
+void acceptors_remove(acceptors_t *acceptors, int fd) {
+  LIST_EACH (link, &acceptors->sockets) {
+    acceptor_t *acceptor = CONTAINER_OF(link, acceptor_t, link);
+    if (acceptor->fd == fd) close_acceptor(acceptor);
+  }
+}
+
+void acceptors_close(acceptors_t *acceptors) {
+  LIST_EACH (link, &acceptors->sockets) close_acceptor(CONTAINER_OF(link, acceptor_t, link));
 }

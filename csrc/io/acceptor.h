@@ -1,15 +1,23 @@
-/* A listening TCP socket. */
+/* Listening TCP sockets. One owner may have several: one on the host, and one in each sandbox. */
 #pragma once
 
 #include "io/stream.h"
 
-typedef struct acceptor acceptor_t;
+typedef struct {
+  loop_t *loop;
+  list_t sockets;
+  void (*on_accept)(void *owner, stream_t *stream); /* it owns the new stream */
+  void *owner;
+} acceptors_t;
 
 /* Binds a numeric address exactly. Returns a listening descriptor, or an error. */
 int socket_listen(const char *host, int port);
 int socket_port(int fd);
 
-/* Takes over `fd`, on success. `on_accept` owns each new stream. */
-int acceptor_new(loop_t *loop, int fd, void (*on_accept)(void *owner, stream_t *stream),
-                 void *owner, acceptor_t **acceptor);
-void acceptor_close(acceptor_t *acceptor);
+void acceptors_init(acceptors_t *acceptors, loop_t *loop, void (*on_accept)(void *, stream_t *),
+                    void *owner);
+
+/* Takes over `fd`, on success. */
+int acceptors_add(acceptors_t *acceptors, int fd);
+void acceptors_remove(acceptors_t *acceptors, int fd);
+void acceptors_close(acceptors_t *acceptors);

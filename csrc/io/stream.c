@@ -1,6 +1,7 @@
 #include "io/stream.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 
@@ -40,6 +41,16 @@ int stream_open(loop_t *loop, int fd, stream_t **result) {
   if (blocking && fd <= 2) stream->blocking_fd = fd;
   *result = stream;
   return 0;
+}
+
+int stream_open_pipe(loop_t *loop, bool for_writing, stream_t **stream) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC)) return -errno;
+  int error = stream_open(loop, ends[for_writing], stream);
+  if (!error) return ends[!for_writing];
+  close(ends[0]);
+  close(ends[1]);
+  return error;
 }
 
 void stream_own(stream_t *stream, const stream_events_t *events, void *owner) {

@@ -35,6 +35,9 @@ stream_t *stream_new_tcp(loop_t *loop);
 /* Takes over `fd`, on success. Descriptors 0 to 2 are never closed. */
 int stream_open(loop_t *loop, int fd, stream_t **stream);
 
+/* Makes a pipe, with `stream` at one end. Returns the other end, or an error. */
+int stream_open_pipe(loop_t *loop, bool for_writing, stream_t **stream);
+
 void stream_own(stream_t *stream, const stream_events_t *events, void *owner);
 void stream_set_reading(stream_t *stream, bool reading);
 

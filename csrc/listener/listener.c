@@ -1,7 +1,6 @@
 #include "listener/listener.h"
 
 #include "base/memory.h"
-#include "io/acceptor.h"
 #include "listener/connection.h"
 
 /* Connections past the limit that are kept just long enough to read their 503. */
@@ -9,7 +8,7 @@
 
 typedef struct {
   relay_t *relay;
-  acceptor_t *acceptor;
+  acceptors_t acceptors;
   connections_t connections;
 } listener_t;
 
@@ -36,7 +35,7 @@ static void on_accept(void *owner, stream_t *stream) {
 
 static void close_listener(void *front) {
   listener_t *listener = front;
-  acceptor_close(listener->acceptor);
+  acceptors_close(&listener->acceptors);
   while (!list_is_empty(&listener->connections.idle)) close_first(&listener->connections.idle);
   while (!list_is_empty(&listener->connections.busy)) close_first(&listener->connections.busy);
   free(listener);
@@ -49,17 +48,14 @@ static const front_type_t listener_type = {
     .close = close_listener,
 };
 
-int listener_attach(relay_t *relay, int fd) {
-  listener_t *listener = NEW(listener_t);
-  listener->relay = relay;
-  list_init(&listener->connections.idle);
-  list_init(&listener->connections.busy);
-  int error = acceptor_new(relay->loop, fd, on_accept, listener, &listener->acceptor);
-  if (error) {
-    free(listener);
-    return error;
+acceptors_t *listener_acceptors(relay_t *relay) {
+  if (!relay->front) {
+    listener_t *listener = relay->front = NEW(listener_t);
+    relay->front_type = &listener_type;
+    listener->relay = relay;
+    list_init(&listener->connections.idle);
+    list_init(&listener->connections.busy);
+    acceptors_init(&listener->acceptors, relay->loop, on_accept, listener);
   }
-  relay->front_type = &listener_type;
-  relay->front = listener;
-  return 0;
+  return relay->front_type == &listener_type ? &((listener_t *)relay->front)->acceptors : NULL;
 }

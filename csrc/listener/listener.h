@@ -1,7 +1,9 @@
 /* The HTTP/1.1 front: the door that an agent calls. */
 #pragma once
 
+#include "io/acceptor.h"
 #include "relay/relay.h"
 
-/* Makes a listening socket the relay's front. Takes over `fd`, on success. */
-int listener_attach(relay_t *relay, int fd);
+/* The sockets that the relay listens on. The first call makes the listener its front. NULL if it
+ * has another front. */
+acceptors_t *listener_acceptors(relay_t *relay);

@@ -3,10 +3,16 @@
 #include <errno.h>
 
 #include "bind/bind.h"
+#include "confine/probe.h"
+#include "main/launcher.h"
 #include "main/program.h"
 
 /* libuv refers to this from code that we never call, and glibc's would load shared objects. */
 int guest_getpwuid_r(void);
 int guest_getpwuid_r(void) { return ENOSYS; }
 
-int main(int argc, char **argv) { return program_run(argc, argv, bind_open_core); }
+int main(int argc, char **argv) {
+  if (argc == 2 && strcmp(argv[1], "keep") == 0) launcher_run();
+  if (argc >= 2 && strcmp(argv[1], "probe") == 0) return probe_run(argc - 2, argv + 2);
+  return program_run(argc, argv, bind_open_core);
+}

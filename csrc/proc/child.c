@@ -68,8 +68,7 @@ void child_signal(const child_t *child, int signal) {
   if (child->pid > 1) kill(child->own_group ? -child->pid : child->pid, signal);
 }
 
-void child_close(child_t *child) {
-  child_signal(child, SIGKILL);
+void child_leave(child_t *child) {
   struct pollfd ended = {.fd = pidfd_open(child->pid, 0), .events = POLLIN};
   if (ended.fd >= 0) {
     TEMP_FAILURE_RETRY(poll(&ended, 1, REAP_WAIT_MS));
@@ -78,4 +77,9 @@ void child_close(child_t *child) {
   waitpid(child->pid, NULL, WNOHANG);
   poller_close(child->poller);
   free(child);
+}
+
+void child_close(child_t *child) {
+  child_signal(child, SIGKILL);
+  child_leave(child);
 }

@@ -30,5 +30,8 @@ int child_start(loop_t *loop, const child_spec_t *spec, child_t **child);
  * its id cannot have been reused. */
 void child_signal(const child_t *child, int signal);
 
+/* Waits briefly for a child that is ending by itself, and frees it. */
+void child_leave(child_t *child);
+
 /* Kills what is left of the child and its group. */
 void child_close(child_t *child);

@@ -8,6 +8,7 @@
 struct dial {
   loop_t *loop;
   dial_callback_t *on_done; /* NULL once finished or cancelled */
+  dial_filter_t *filter;
   void *owner;
   uv_getaddrinfo_t lookup;
   uv_connect_t connect;
@@ -45,6 +46,11 @@ static void on_connect(uv_connect_t *request, int error);
 
 static void try_next_address(dial_t *dial) {
   while (dial->next) {
+    if (dial->filter && !dial->filter(dial->owner, dial->next->ai_addr)) {
+      if (!dial->error) dial->error = DIAL_FORBIDDEN;
+      dial->next = dial->next->ai_next;
+      continue;
+    }
     stream_close(dial->stream);
     dial->stream = stream_new_tcp(dial->loop);
     dial->error =
@@ -91,10 +97,11 @@ static void on_alarm(alarm_t *alarm) {
   dial->stream = NULL;
 }
 
-dial_t *dial_start(loop_t *loop, const char *host, int port, dial_callback_t *on_done,
-                   void *owner) {
+dial_t *dial_start(loop_t *loop, const char *host, int port, dial_filter_t *filter,
+                   dial_callback_t *on_done, void *owner) {
   dial_t *dial = NEW(dial_t);
-  *dial = (dial_t){.loop = loop, .on_done = on_done, .owner = owner, .alarm.ring = on_alarm};
+  *dial = (dial_t){
+      .loop = loop, .filter = filter, .on_done = on_done, .owner = owner, .alarm.ring = on_alarm};
   char service[8];
   snprintf(service, sizeof service, "%d", port);
   struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV};

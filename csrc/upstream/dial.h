@@ -9,5 +9,13 @@ typedef struct dial dial_t;
  */
 typedef void dial_callback_t(void *owner, stream_t *stream, int error);
 
-dial_t *dial_start(loop_t *loop, const char *host, int port, dial_callback_t *on_done, void *owner);
+/* Judges the very address that would be dialled. */
+typedef bool dial_filter_t(void *owner, const struct sockaddr *address);
+
+/* The error when the filter has turned down every address. */
+#define DIAL_FORBIDDEN UV_EAI_BADHINTS
+
+/* `filter` may be NULL. */
+dial_t *dial_start(loop_t *loop, const char *host, int port, dial_filter_t *filter,
+                   dial_callback_t *on_done, void *owner);
 void dial_cancel(dial_t *dial);

@@ -161,7 +161,7 @@ wire_t *wire_open(loop_t *loop, const char *host, int port, bool tls, const wire
   if (tls && !wire->tls)
     alarm_set(loop, &wire->handshake_alarm, 0);
   else
-    wire->dial = dial_start(loop, host, port, on_dialed, wire);
+    wire->dial = dial_start(loop, host, port, NULL, on_dialed, wire);
   return wire;
 }
 

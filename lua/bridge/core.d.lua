@@ -55,6 +55,7 @@ core.process = {}
 
 ---@class bridge.core.Relay
 ---@field serve_listener fun(self: bridge.core.Relay, fd: integer): true?, string?
+---@field drop_listener fun(self: bridge.core.Relay, fd: integer)
 ---@field serve_http2 fun(self: bridge.core.Relay, input: integer, output: integer, nonce: string)
 ---@field serve_queue fun(self: bridge.core.Relay, queue: string, journal: string): boolean, string?
 ---@field forward_http2 fun(self: bridge.core.Relay, nonce: string, port: integer)
@@ -70,7 +71,55 @@ core.process = {}
 ---@field new_gateway fun(policy: bridge.core.Policy, token: string, ms: integer, body: integer): bridge.core.Relay
 core.relay = {}
 
----The guest has none.
+-- The guest has none of the next four tables.
+
+---@class bridge.core.confine
+---@field landlock_abi fun(): integer
+---@field keep_only fun(paths: string[], abi: integer): boolean, string
+---@field can_open fun(path: string): boolean
+---@field exec fun(argv: string[]): nil, string, string
+---@field seccomp_version string
+core.confine = {}
+
+---@class bridge.core.LaunchStatus
+---@field started boolean
+---@field over boolean
+---@field clear boolean there is proof that nothing is left
+---@field timed_out boolean
+---@field namespaces_refused boolean
+---@field writing boolean
+---@field write_error? string
+---@field failure? string
+---@field code? integer
+---@field signal? integer
+
+---@class bridge.core.Launch
+---@field status fun(self: bridge.core.Launch): bridge.core.LaunchStatus
+---@field take_doors fun(self: bridge.core.Launch): integer[]
+---@field terminate fun(self: bridge.core.Launch, signal: integer)
+---@field resize fun(self: bridge.core.Launch)
+---@field write fun(self: bridge.core.Launch, data: string)
+---@field finish_input fun(self: bridge.core.Launch)
+---@field read_from fun(self: bridge.core.Launch, output: integer, offset: integer): table
+---@field take_output fun(self: bridge.core.Launch, output: integer): string, boolean
+---@field discard_output fun(self: bridge.core.Launch, output: integer)
+---@field close fun(self: bridge.core.Launch)
+
+---@class bridge.core.launch
+---@field start fun(spec: table): bridge.core.Launch?, string?, string?
+---@field has_terminal fun(): boolean
+core.launch = {}
+
+---@class bridge.core.Proxy
+---@field serve_listener fun(self: bridge.core.Proxy, fd: integer): true?, string?
+---@field drop_listener fun(self: bridge.core.Proxy, fd: integer)
+---@field close fun(self: bridge.core.Proxy)
+
+---@class bridge.core.proxy
+---@field new fun(patterns: string[]): bridge.core.Proxy?, string? or the first bad pattern
+---@field new_forwarder fun(port: integer): bridge.core.Proxy
+core.proxy = {}
+
 ---@class bridge.core.upstream
 ---@field attach fun(relay: bridge.core.Relay)
 ---@field openssl_version string
@@ -80,12 +129,17 @@ core.upstream = {}
 ---@field close fun(fd: integer): true?, string?
 ---@field digest fun(text: string): integer
 ---@field environment fun(): table<string, string>
----@field kind fun(path: string): "file"|"folder"|"other"|nil, string?, string?
+---@field kind fun(path: string): "file"|"folder"|"other"|nil, any, any then its mode and owner
+---@field list_folder fun(path: string): string[]?, string?
+---@field listen_unix fun(path: string): integer?, string?
+---@field make_file fun(path: string): true?, string?
+---@field read_link fun(path: string): string?, string?
+---@field shipped_policies fun(): string[]
+---@field user fun(): integer
 ---@field listen fun(address: string, port: integer): integer?, any, string? a descriptor and its port
 ---@field log fun(text: string?)
 ---@field make_folder fun(path: string, mode: integer): true?, string?
----@field make_temporary_folder fun(): string?, string?
----@field own_file fun(): string?, string?
+---@field own_file fun(): string
 ---@field pid fun(): integer
 ---@field read_file fun(path: string, limit: integer, follows_links: boolean): string?, string?, string?
 ---@field real_path fun(path: string): string?, string?, string?

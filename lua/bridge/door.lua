@@ -5,6 +5,7 @@ local core = require "bridge.core"
 local environment = require "bridge.environment"
 local find_guest = require "bridge.guest"
 local host = require "bridge.host"
+local temporary = require "bridge.temporary"
 local wait = require "bridge.wait"
 
 local GATEWAY_START_SECONDS = 10
@@ -24,12 +25,12 @@ local MODES = { http2 = "http2_v1", queue = "queue_v1" }
 ---@field state? string
 ---@field environment table<string, string> for the gateway
 
----@class bridge.Door
----@field policy bridge.Policy
+---@class bridge.Door: bridge.PolicyHolder
 ---@field transport bridge.Transport
 ---@field token string
 ---@field url string
----@field relay bridge.core.Relay
+---@field port integer
+---@field package forwarder? bridge.core.Proxy
 ---@field gateway? bridge.core.Process
 ---@field package lifeline? integer a queue gateway's stdin, whose end tells it that we are gone
 ---@field package temporary? string
@@ -140,9 +141,9 @@ function transports.queue(door, options)
   local problem
   if not folder then
     -- Nobody can come back to this queue, so its journal need not outlive it.
-    door.temporary, problem = core.system.make_temporary_folder()
+    door.temporary, problem = temporary.make()
     if not door.temporary then
-      return nil, "cannot make a temporary folder: " .. problem
+      return nil, problem
     end
     folder, state = door.temporary .. "/queue", door.temporary .. "/state"
   end
@@ -187,6 +188,7 @@ function Door.open(policy, options)
     return nil, problem or "the gateway did not report its port"
   end
   local address = options.address --[[@as string]]
+  door.port = port
   door.url = (address:find ":" and "http://[%s]:%d" or "http://%s:%d"):format(address, port)
   return door
 end
@@ -198,6 +200,15 @@ function Door:variables()
     self.policy.summary, { PAPERCLIP_API_BRIDGE_MODE = MODES[self.transport] }
   variables[summary.url_variable], variables[summary.token_variable] = self.url, self.token
   return variables
+end
+
+---What serves this door's port inside a network namespace.
+---@return bridge.core.Relay|bridge.core.Proxy
+function Door:inner_server()
+  if self.gateway and not self.forwarder then
+    self.forwarder = core.proxy.new_forwarder(self.port)
+  end
+  return self.forwarder or self.relay
 end
 
 ---Why the door can serve no more, if that is so.
@@ -226,8 +237,11 @@ function Door:close()
     end)
     gateway:close()
   end
+  if self.forwarder then
+    self.forwarder:close()
+  end
   if self.temporary then
-    core.system.remove_tree(self.temporary)
+    temporary.remove(self.temporary)
   end
 end
 

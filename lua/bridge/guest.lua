@@ -5,7 +5,7 @@ local core = require "bridge.core"
 ---@return string?
 ---@return string? error
 return function()
-  local folder = assert(core.system.own_file()):match "^(.*)/"
+  local folder = assert(core.system.real_path(core.system.own_file())):match "^(.*)/"
   local path = folder .. "/bridge-guest"
   if core.system.kind(path) ~= "file" then
     return nil, path .. " is missing; install bridge again"

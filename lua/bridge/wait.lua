@@ -10,12 +10,12 @@ local core = require "bridge.core"
 ---@return T?
 return function(seconds, condition)
   local deadline = core.loop.clock() + seconds
-  while true do
-    local result = condition()
-    local left = deadline - core.loop.clock()
-    if result or left <= 0 then
-      return result or nil
-    end
-    core.loop.wait(left)
+  local result = condition()
+  if not result then
+    repeat -- at least once, so that a wait of no time still sees what has arrived
+      core.loop.wait(deadline - core.loop.clock())
+      result = condition()
+    until result or core.loop.clock() >= deadline
   end
+  return result or nil
 end

@@ -11,9 +11,10 @@ local below = {
   h2 = "base http policy io relay",
   queue = "base http policy io relay",
   upstream = "base http policy io relay",
+  proxy = "base http io upstream",
   proc = "base io",
   confine = "base",
-  bind = "base http policy io relay listener h2 queue upstream proc confine",
+  bind = "base http policy io relay listener h2 queue upstream proxy proc confine",
   main = "base proc confine bind",
 }
 

@@ -38,7 +38,7 @@ function client.connect(url)
       self.on_change(self)
     end
   end)
-  local address, port = url:match "^http://%[?(.-)%]?:(%d+)"
+  local address, port = url:match "^http://%[?(.-)%]?:(%d+)$"
   self.socket:connect(address, tonumber(port), function(problem)
     if problem then
       return self.on_read(problem)

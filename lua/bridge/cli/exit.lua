@@ -27,4 +27,14 @@ function exit.unless(status, value, message)
   return value
 end
 
+---Likewise for calls that say whose fault a failure is.
+---@generic T
+---@param value T?
+---@param message string?
+---@param fault bridge.Fault?
+---@return T
+function exit.unless_fault(value, message, fault)
+  return exit.unless(fault == "spec" and exit.USAGE or exit.FAILED, value, message)
+end
+
 return exit

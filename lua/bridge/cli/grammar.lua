@@ -38,7 +38,7 @@ grammar.options = {
   sandbox = {
     value = "S",
     choices = { "local", "none" },
-    help = "where CMD runs: none isolates nothing",
+    help = "where CMD runs: local (default), or none, which isolates nothing",
   },
   env = {
     value = "NAME[=VALUE]",
@@ -46,6 +46,24 @@ grammar.options = {
     help = "sets a variable for CMD; a bare NAME copies ours",
   },
   unset = { value = "NAME", repeats = true, help = "removes a variable for CMD" },
+  cwd = { value = "DIR", help = "where CMD starts, and can read (default .)" },
+  read = { value = "PATH", repeats = true, help = "CMD may read this too" },
+  write = { value = "PATH", repeats = true, help = "CMD may change this" },
+  hide = { value = "PATH", repeats = true, help = "CMD may not see this" },
+  expose = { value = "PATH", repeats = true, help = "shows a part of a hidden path again" },
+  ["allow-host"] = {
+    value = "NAME[:PORT]",
+    repeats = true,
+    help = "lets CMD reach this host over TLS, through a proxy",
+  },
+  waive = {
+    value = "GUARANTEE",
+    repeats = true,
+    help = "runs even where this cannot be held; see bridge doctor",
+  },
+  timeout = { value = "D", help = "ends CMD after a time such as 30s, 250ms or 2m" },
+  grace = { value = "D", help = "the time between TERM and KILL (default 3s)" },
+  required = { help = "exits 125 if nothing can be hidden, instead of warning" },
 }
 
 ---@type bridge.Command[]
@@ -53,7 +71,7 @@ grammar.commands = {
   {
     name = "run",
     usage = "[--policy P] [OPTIONS] -- CMD [ARG...]",
-    help = "Run CMD with a door to the policy's API",
+    help = "Run CMD in a sandbox, with a door to the policy's API",
     options = {
       "policy",
       "var",
@@ -63,8 +81,17 @@ grammar.commands = {
       "state",
       "ready-file",
       "sandbox",
+      "cwd",
+      "read",
+      "write",
+      "hide",
+      "expose",
+      "allow-host",
+      "waive",
       "env",
       "unset",
+      "timeout",
+      "grace",
     },
     operands = "command",
   },
@@ -90,6 +117,19 @@ grammar.commands = {
     help = "Load policies and report their errors; needs no credential",
     options = { "var" },
     operands = "words",
+  },
+  {
+    name = "confine",
+    usage = "[OPTIONS] -- CMD [ARG...]",
+    help = "Hide a few absolute paths with Landlock, and become CMD",
+    options = { "required", "hide", "expose" },
+    operands = "command",
+  },
+  {
+    name = "doctor",
+    usage = "",
+    help = "Try each guarantee of the sandbox on this machine",
+    options = {},
   },
   {
     name = "host",

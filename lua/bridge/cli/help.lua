@@ -53,6 +53,7 @@ function help.version()
     "lua-cjson " .. core.json.version,
     core.upstream and "OpenSSL " .. core.upstream.openssl_version,
   }
+  libraries[#libraries + 1] = core.confine and "libseccomp " .. core.confine.seccomp_version
   for name, number in pairs(core.system.versions) do
     libraries[#libraries + 1] = name .. " " .. number
   end

@@ -46,63 +46,30 @@ local function note_unread_vars(loaded, vars)
 end
 
 ---@param loaded bridge.Policy[]
----@return string? problem
-local function find_conflict(loaded)
-  local owners, secrets = {}, {}
+---@param vars table<string, string>
+function policies.note_surprises(loaded, vars)
   for _, policy in ipairs(loaded) do
-    for _, name in ipairs { policy.summary.url_variable, policy.summary.token_variable } do
-      if owners[name] then
-        return ("%s and %s both set %s; give each its own agent_env"):format(
-          owners[name],
-          policy.options.name,
-          name
-        )
-      end
-      owners[name] = policy.options.name
-    end
-    for _, name in ipairs(policy.summary.secret_variables) do
-      secrets[name] = policy.options.name
-    end
+    policies.note_shadowing(policy)
   end
-  for _, policy in ipairs(loaded) do
-    for _, name in ipairs(policy.summary.pass) do
-      if secrets[name] then
-        return ("%s passes %s to the agent, but %s reads it as a secret"):format(
-          policy.options.name,
-          name,
-          secrets[name]
-        )
-      end
-    end
-  end
+  note_unread_vars(loaded, vars)
 end
 
 ---Loads every --policy with its secrets, or exits.
 ---@param given bridge.Arguments
 ---@return bridge.Policy[]
 function policies.load(given)
-  local loaded, vars = {}, policies.vars(given)
-  for index, name in ipairs(given.policy) do
-    local settings = { vars = vars, upstream = index == 1 and given.upstream or nil }
-    loaded[index] = exit.unless(exit.USAGE, loader.load(name, settings, true))
-    policies.note_shadowing(loaded[index])
-  end
-  note_unread_vars(loaded, vars)
-  local conflict = find_conflict(loaded)
-  return exit.unless(exit.USAGE, not conflict and loaded or nil, conflict)
+  local vars = policies.vars(given)
+  local loaded = exit.unless(exit.USAGE, loader.load_all(given.policy, vars, given.upstream))
+  policies.note_surprises(loaded, vars)
+  return loaded
 end
 
----@param holder { policy: bridge.Policy, relay: bridge.core.Relay }
+---@param holder bridge.PolicyHolder
 function policies.reload(holder)
-  local policy, problem = loader.reload(holder.policy)
-  if not policy then
-    core.system.log("the old policy stays: " .. problem)
-    return
-  end
-  holder.relay:set_policy(policy.handle)
-  holder.policy.handle:close()
-  holder.policy = policy
-  core.system.log("reloaded " .. policy.options.name)
+  local reloaded, problem = loader.reload(holder)
+  core.system.log(
+    reloaded and "reloaded " .. holder.policy.options.name or "the old policy stays: " .. problem
+  )
 end
 
 return policies

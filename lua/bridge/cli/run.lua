@@ -1,74 +1,135 @@
+local bridge = require "bridge"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
 local exit = require "bridge.cli.exit"
+local paths = require "bridge.paths"
 local policies = require "bridge.cli.policies"
 local service = require "bridge.cli.service"
 local wait = require "bridge.wait"
 
-local GRACE_SECONDS = 3
+local TIMED_OUT = 124
+local UNITS = { [""] = 1, ms = 0.001, s = 1, m = 60, h = 3600 }
+
+---@param given bridge.Arguments
+---@param option string
+---@return number?
+local function duration(given, option)
+  local number, unit = (given[option] or ""):match "^(%d*%.?%d+)(%a*)$"
+  local seconds = number and UNITS[unit] and tonumber(number) * UNITS[unit]
+  if given[option] and require("bridge.expect").seconds(seconds) then
+    exit.with(exit.USAGE, "--%s takes a positive time, such as 30s, 250ms or 2m", option)
+  end
+  return seconds
+end
 
 ---@param given bridge.Arguments
 ---@param loaded bridge.Policy[]
----@return table<string, string>
-local function base_environment(given, loaded)
-  local ours = environment.without_secrets(loaded)
-  local variables = environment.scrubbed(ours)
-  for _, policy in ipairs(loaded) do
-    for _, name in ipairs(policy.summary.pass) do
-      variables[name] = ours[name]
-    end
-  end
+---@return table<string, string|false>
+local function explicit_variables(given, loaded)
+  local ours, variables = environment.without_secrets(loaded), {}
   for _, setting in ipairs(given.env) do
-    local name, value = setting:match "^([^=]+)=(.*)$"
-    if not name and os.getenv(setting) and not ours[setting] then
-      exit.with(exit.USAGE, "--env %s would give the agent a policy's secret", setting)
+    local name, equals, value = setting:match "^([^=]*)(=?)(.*)$"
+    exit.unless(exit.USAGE, name ~= "", "--env takes NAME or NAME=VALUE")
+    if equals == "" and os.getenv(name) and not ours[name] then
+      exit.with(exit.USAGE, "--env %s would give the agent a policy's secret", name)
     end
-    variables[name or setting] = value or ours[setting]
+    variables[name] = equals == "" and ours[name] or equals ~= "" and value or nil
+  end
+  for _, name in ipairs(given.unset) do
+    variables[exit.unless(exit.USAGE, name:match "^[^=]+$", "--unset takes a NAME")] = false
   end
   return variables
+end
+
+---The files in a folder that `--policy NAME` would take for shipped policies.
+---@param folder string
+---@return table<string, true>
+local function find_shadows(folder)
+  local found = {}
+  for _, name in ipairs(core.system.shipped_policies()) do
+    for _, path in ipairs { paths.join(folder, name), paths.join(folder, name:sub(1, -5)) } do
+      found[path] = core.system.kind(path) == "file" or nil
+    end
+  end
+  return found
+end
+
+---Serves until the command has ended. Returns the failure that ended it, if one did.
+---@param launch bridge.Launch
+---@param doors bridge.Doors
+---@param signals bridge.Signals
+---@return string?
+local function supervise(launch, doors, signals)
+  local resized <close> = core.loop.trap(core.loop.signals.WINCH)
+  local reason = wait(math.huge, function()
+    if resized:take() then
+      launch:resize()
+    end
+    return launch:settle() or signals:handle(doors) or doors:failure()
+  end)
+  if math.type(reason) then
+    launch:signal_end(reason --[[@as integer]])
+  end
+  return type(reason) == "string" and reason or nil
 end
 
 ---@param given bridge.Arguments
 ---@return integer
 return function(given)
   exit.unless(exit.USAGE, given[1], 'run needs a command after "--"')
-  if given.sandbox ~= "none" then
-    exit.with(
-      exit.FAILED,
-      "this build has no local sandbox; --sandbox none runs the command unconfined"
-    )
-  end
+  local timeout, grace = duration(given, "timeout"), duration(given, "grace")
   local signals = service.trap_signals()
-  local loaded = policies.load(given)
-  local variables = base_environment(given, loaded)
-  local doors <close> = service.new_doors()
-  service.open_doors(doors, loaded, given)
-  for _, door in ipairs(doors) do
-    for name, value in pairs(door:variables()) do
-      variables[name] = value
+  local box <close> = exit.unless_fault(bridge.open {
+    provider = given.sandbox,
+    cwd = given.cwd,
+    read = given.read,
+    write = given.write,
+    hide = given.hide,
+    expose = given.expose,
+    allow_hosts = given["allow-host"],
+    waive = given.waive,
+    state = given.state,
+  })
+  local vars = policies.vars(given)
+  local agent = exit.unless_fault(
+    box:admit {
+      policy = given.policy,
+      vars = vars,
+      upstream = given.upstream,
+      transport = given.transport,
+      queue = given.queue,
+    }
+  )
+  policies.note_surprises(agent.policies, vars)
+  local variables = explicit_variables(given, agent.policies)
+  local stop = signals:handle(agent.doors)
+  if stop then
+    return 128 + stop
+  end
+  service.announce(given["ready-file"], agent.doors[1])
+
+  local folder = paths.resolve(given.cwd or ".")
+  local shadows = find_shadows(folder)
+  local argv = table.move(given, 1, #given, 1, {})
+  local launch = exit.unless_fault(
+    agent:launch { argv = argv, env = variables, terminal = true, timeout = timeout, grace = grace }
+  )
+  local failure = supervise(launch, agent.doors, signals)
+  local outcome = exit.unless(exit.FAILED, launch:terminate())
+  for path in pairs(find_shadows(folder)) do
+    if not shadows[path] then
+      core.system.log(
+        ("the run left %s, which --policy would take for the shipped policy; read it or remove it"):format(
+          path
+        )
+      )
     end
   end
-  for _, name in ipairs(given.unset) do
-    variables[name] = nil
+  local hint = outcome.code and launch:explain_exit(outcome.code)
+  if hint then
+    core.system.log(hint)
   end
-  service.announce(given["ready-file"], doors[1])
-
-  local argv = table.move(given, 1, #given, 1, {})
-  local command <close>, problem, name =
-    core.process.start { argv = argv, env = environment.as_list(variables), fds = { 0, 1, 2 } }
-  if not command then
-    return exit.with(name == "ENOENT" and 127 or 126, "%s: %s", argv[1], problem)
-  end
-  local reason = wait(math.huge, function()
-    return command:exit() or signals:handle(doors) or doors:failure()
-  end)
-  if not command:exit() then
-    command:signal(type(reason) == "number" and reason or core.loop.signals.TERM)
-    wait(GRACE_SECONDS, function()
-      return command:exit()
-    end)
-  end
-  exit.unless(exit.FAILED, type(reason) ~= "string", tostring(reason))
-  local ended = command:exit() or { signal = core.loop.signals.KILL }
-  return ended.code or (128 + ended.signal)
+  exit.unless(exit.FAILED, not failure, failure)
+  exit.unless(exit.FAILED, box:close())
+  return outcome.timed_out and TIMED_OUT or outcome.code or (128 + outcome.signal)
 end

@@ -1,15 +1,43 @@
+local Doors = require "bridge.doors"
 local exit = require "bridge.cli.exit"
 local policies = require "bridge.cli.policies"
 local service = require "bridge.cli.service"
 local wait = require "bridge.wait"
+
+---@param text string
+---@return string address
+---@return integer port
+local function parse_listen(text)
+  local address, port = text:match "^%[(.*)%]:(%d+)$"
+  if not address then
+    address, port = text:match "^([%w.]+):(%d+)$"
+  end
+  address = address == "localhost" and "127.0.0.1" or address
+  if not address or tonumber(port) > 65535 or not address:find "^[%x.:]+$" then
+    exit.with(exit.USAGE, "--listen takes a numeric address and a port, such as 127.0.0.1:8080")
+  end
+  return address, math.tointeger(tonumber(port)) --[[@as integer]]
+end
 
 ---@param given bridge.Arguments
 ---@return integer
 return function(given)
   exit.unless(exit.USAGE, given.policy[1], "serve needs --policy; try --policy heartbeat.lua")
   local signals = service.trap_signals()
-  local doors <close> = service.new_doors()
-  service.open_doors(doors, policies.load(given), given)
+  local address, port = parse_listen(given.listen or "127.0.0.1:0")
+  local doors <close> = exit.unless_fault(
+    Doors.open(
+      policies.load(given),
+      {
+        transport = given.transport,
+        address = address,
+        port = port,
+        gateway = given.gateway,
+        queue = given.queue,
+        state = given.state,
+      }
+    )
+  )
   for _, door in ipairs(doors) do
     local summary = door.policy.summary
     io.stdout:write(

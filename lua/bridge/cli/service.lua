@@ -1,8 +1,6 @@
--- What the commands that stay up share: signals, doors and the ready file.
+-- What the commands that stay up share: signals and the ready file.
 
-local Door = require "bridge.door"
 local core = require "bridge.core"
-local environment = require "bridge.environment"
 local exit = require "bridge.cli.exit"
 local policies = require "bridge.cli.policies"
 
@@ -26,7 +24,7 @@ function service.trap_signals()
 end
 
 ---Reloads on SIGHUP, and returns the number of any signal that asks for a stop.
----@param holders { policy: bridge.Policy, relay: bridge.core.Relay }[]
+---@param holders bridge.PolicyHolder[]|bridge.Doors
 ---@return integer?
 function Signals:handle(holders)
   if self.hang_up:take() then
@@ -38,76 +36,6 @@ function Signals:handle(holders)
     if trap:take() then
       return number
     end
-  end
-end
-
----@class bridge.Doors
----@field [integer] bridge.Door
-local Doors = {}
-Doors.__index = Doors
-
----@return string?
-function Doors:failure()
-  for _, door in ipairs(self) do
-    local failure = door:failure()
-    if failure then
-      return failure
-    end
-  end
-end
-
-function Doors:__close()
-  for _, door in ipairs(self) do
-    door.relay:stop()
-  end
-  for _, door in ipairs(self) do
-    door:close()
-  end
-end
-
----@param text string
----@return string address
----@return integer port
-local function parse_listen(text)
-  local address, port = text:match "^%[(.*)%]:(%d+)$"
-  if not address then
-    address, port = text:match "^([%w.]+):(%d+)$"
-  end
-  address = address == "localhost" and "127.0.0.1" or address
-  if not address or tonumber(port) > 65535 or not address:find "^[%x.:]+$" then
-    exit.with(exit.USAGE, "--listen takes a numeric address and a port, such as 127.0.0.1:8080")
-  end
-  return address, math.tointeger(tonumber(port)) --[[@as integer]]
-end
-
----@return bridge.Doors
-function service.new_doors()
-  return setmetatable({}, Doors)
-end
-
----Opens a door for each policy. --listen's port, --gateway and --queue are the first one's.
----@param doors bridge.Doors
----@param loaded bridge.Policy[]
----@param given bridge.Arguments
-function service.open_doors(doors, loaded, given)
-  local transport = given.transport or given.queue and "queue" or "direct"
-  if given.queue and transport ~= "queue" then
-    exit.with(exit.USAGE, "--queue needs --transport queue")
-  elseif given.gateway and transport == "direct" then
-    exit.with(exit.USAGE, "--gateway needs --transport http2 or queue")
-  end
-  local address, port = parse_listen(given.listen or "127.0.0.1:0")
-  for index, policy in ipairs(loaded) do
-    local options = {
-      transport = transport,
-      address = address,
-      environment = environment.without_secrets(loaded),
-    }
-    if index == 1 then
-      options.port, options.gateway, options.queue, options.state =
-        port, given.gateway, given.queue, given.state
-    end
-    doors[index] = exit.unless(exit.FAILED, Door.open(policy, options))
   end
 end
 

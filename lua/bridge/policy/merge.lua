@@ -21,6 +21,7 @@ local DEFAULT_SPAN = "{method} {route}"
 ---@field secret_variables string[]
 ---@field secret_files string[]
 ---@field files string[] the policy's own, as real paths
+---@field named_files string[] the same, as they were named
 ---@field vars string[] that it read
 ---@field body integer the largest body limit
 ---@field timeout_ms integer the longest timeout
@@ -204,6 +205,7 @@ return function(load, upstream_override)
     secret_variables = secret_variables,
     secret_files = secret_files,
     files = {},
+    named_files = {},
     vars = keys(load.var_reads),
     body = policy.body,
     timeout_ms = policy.timeout_ms,
@@ -221,6 +223,7 @@ return function(load, upstream_override)
   end
   for _, unit in ipairs(load.units) do
     summary.files[#summary.files + 1] = unit.file.path
+    summary.named_files[#summary.named_files + 1] = unit.file.path and unit.file.name
   end
   return policy, summary
 end

@@ -1,0 +1,174 @@
+/* core.launch: a supervised command. Outputs are numbered 1 and 2, as their descriptors are. */
+#include "proc/launch.h"
+
+#include <sys/wait.h>
+
+#include "bind/bind.h"
+
+#define LAUNCH "bridge.launch"
+
+static launch_t *check_launch(lua_State *L) {
+  bind_runtime(L);
+  return bind_check_handle(L, 1, LAUNCH);
+}
+
+static output_t *check_output(lua_State *L) {
+  launch_t *launch = check_launch(L);
+  int number = bind_check_int(L, 2);
+  luaL_argcheck(L, (number == 1 || number == 2) && launch->has_output[number - 1], 2,
+                "no such output");
+  return &launch->outputs[number - 1];
+}
+
+/* Leaves the field on the stack, which keeps a string alive. */
+static uint64_t count_field(lua_State *L, int table, const char *key) {
+  lua_getfield(L, table, key);
+  return (uint64_t)luaL_optinteger(L, -1, 0);
+}
+
+static stdio_t read_stdio(lua_State *L, const char *key, output_spec_t *output) {
+  static const char *const modes[] = {"closed", "inherit", "pipe", NULL};
+  if (lua_getfield(L, 1, key) != LUA_TTABLE) {
+    output->is_piped = true;
+    return (stdio_t)luaL_checkoption(L, -1, NULL, modes);
+  }
+  int table = lua_gettop(L);
+  output->tail = count_field(L, table, "tail");
+  output->spill_limit = count_field(L, table, "spill");
+  if (lua_getfield(L, table, "spill_path") != LUA_TNIL) output->spill_path = bind_check_text(L, -1);
+  return STDIO_PIPE;
+}
+
+static int start(lua_State *L) {
+  launch_spec_t spec = {0};
+  luaL_checktype(L, 1, LUA_TTABLE);
+  luaL_checkstack(L, 24, NULL);
+  lua_getfield(L, 1, "guest");
+  spec.guest = bind_check_text(L, -1);
+  lua_getfield(L, 1, "plan");
+  spec.plan = bind_check_slice(L, -1);
+  lua_getfield(L, 1, "terminal");
+  spec.has_terminal = lua_toboolean(L, -1);
+  spec.stdio[0] = read_stdio(L, "stdin", &(output_spec_t){0});
+  spec.stdio[1] = read_stdio(L, "stdout", &spec.outputs[0]);
+  spec.stdio[2] = read_stdio(L, "stderr", &spec.outputs[1]);
+
+  spec.grace_ms = count_field(L, 1, "grace_ms");
+  launch_t *launch = NULL;
+  loop_t *loop = &bind_runtime(L)->loop;
+  void **handle = bind_new_handle(L, LAUNCH);
+  int error = launch_start(loop, &spec, &launch);
+  *handle = launch;
+  return error ? bind_fail(L, error) : 1;
+}
+
+static int has_terminal(lua_State *L) {
+  lua_pushboolean(L, terminal_is_ours());
+  return 1;
+}
+
+static int status(lua_State *L) {
+  const launch_t *launch = check_launch(L);
+  lua_newtable(L);
+  bind_set_boolean(L, "started", launch->started);
+  bind_set_boolean(L, "over", launch_is_over(launch));
+  bind_set_boolean(L, "clear", launch->is_clear);
+  bind_set_boolean(L, "timed_out", launch->timed_out);
+  bind_set_boolean(L, "namespaces_refused", launch->namespaces_refused);
+  bind_set_boolean(L, "writing", input_is_pending(&launch->input));
+  if (launch->input.error)
+    bind_set_slice(L, "write_error", slice_of(uv_strerror(launch->input.error)));
+  if (launch->failure) bind_set_slice(L, "failure", slice_of(launch->failure));
+  if (launch->exited && WIFEXITED(launch->status))
+    bind_set_integer(L, "code", WEXITSTATUS(launch->status));
+  if (launch->exited && WIFSIGNALED(launch->status))
+    bind_set_integer(L, "signal", WTERMSIG(launch->status));
+  return 1;
+}
+
+static int take_doors(lua_State *L) {
+  launch_t *launch = check_launch(L);
+  lua_createtable(L, (int)launch->door_count, 0);
+  for (; launch->door_count; launch->door_count--) {
+    lua_pushinteger(L, launch->doors[launch->door_count - 1]);
+    lua_rawseti(L, -2, (lua_Integer)launch->door_count);
+  }
+  return 1;
+}
+
+static int terminate(lua_State *L) {
+  launch_terminate(check_launch(L), bind_check_int(L, 2));
+  return 0;
+}
+
+static int resize(lua_State *L) {
+  terminal_copy_size(&check_launch(L)->terminal);
+  return 0;
+}
+
+static int write_input(lua_State *L) {
+  launch_t *launch = check_launch(L);
+  slice_t bytes = bind_check_slice(L, 2);
+  sigset_t before = bind_block_sigpipe();
+  input_write(&launch->input, bytes);
+  bind_restore_sigpipe(&before);
+  return 0;
+}
+
+static int finish_input(lua_State *L) {
+  input_finish(&check_launch(L)->input);
+  return 0;
+}
+
+static int read_from(lua_State *L) {
+  const output_t *output = check_output(L);
+  bool lossy;
+  slice_t text = output_read_from(output, (uint64_t)luaL_checkinteger(L, 3), &lossy);
+  lua_newtable(L);
+  bind_set_slice(L, "text", text);
+  bind_set_integer(L, "next_offset", (lua_Integer)output->total);
+  bind_set_boolean(L, "lossy", lossy);
+  if (lossy && output_spill_path(output))
+    bind_set_slice(L, "spill_path", slice_of(output_spill_path(output)));
+  return 1;
+}
+
+/* What has arrived, and whether the output has ended. */
+static int take_output(lua_State *L) {
+  output_t *output = check_output(L);
+  bind_push_slice(L, buffer_slice(&output->kept));
+  lua_pushboolean(L, !output->stream);
+  output_consume(output);
+  return 2;
+}
+
+static int discard_output(lua_State *L) {
+  output_discard(check_output(L));
+  return 0;
+}
+
+static int close_launch(lua_State *L) {
+  launch_t *launch = bind_take_handle(L, LAUNCH);
+  if (launch) launch_close(launch);
+  return 0;
+}
+
+int bind_open_launch(lua_State *L) {
+  static const luaL_Reg methods[] = {
+      {"status", status},
+      {"take_doors", take_doors},
+      {"terminate", terminate},
+      {"resize", resize},
+      {"write", write_input},
+      {"finish_input", finish_input},
+      {"read_from", read_from},
+      {"take_output", take_output},
+      {"discard_output", discard_output},
+      {NULL, NULL},
+  };
+  static const luaL_Reg functions[] = {
+      {"start", start}, {"has_terminal", has_terminal}, {NULL, NULL}};
+  bind_define_handle(L, LAUNCH, methods, close_launch);
+  luaL_newlib(L, functions);
+  return 1;
+}

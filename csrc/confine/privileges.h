@@ -1,0 +1,18 @@
+/* What a confined command may ask of the kernel. */
+#pragma once
+
+#include <stdint.h>
+
+#include "confine/problem.h"
+
+/* Enough for root to work on files and processes as usual, and not enough to get past Landlock. */
+extern const uint32_t everyday_capabilities;
+
+/* Gives up, for good, every capability outside the mask `kept`. */
+bool privileges_drop(uint32_t kept, problem_t *problem);
+
+/* Installs the seccomp filter. With `broker`, the command shares the host's network: it then gets
+ * plain TCP sockets only, and each connect() goes to the descriptor that is stored there. */
+bool privileges_filter(int *broker, problem_t *problem);
+
+const char *privileges_library_version(void);

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdbool.h>
+
+/* Why a step of confinement failed. */
+typedef struct {
+  bool host_refuses; /* this host has no working namespaces, whatever the spec */
+  char text[1000];
+} problem_t;
+
+/* Both add errno's text, and return false. */
+bool problem_set(problem_t *problem, const char *what, const char *path);
+bool problem_refused(problem_t *problem, const char *what);

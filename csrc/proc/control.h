@@ -1,0 +1,32 @@
+/* The messages between bridge and a launch's keeper, on a SOCK_SEQPACKET pair. When bridge's end
+ * closes, for whatever reason, the keeper kills everything. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The keeper's descriptors, after the command's three. */
+enum { KEEPER_CONTROL_FD = 3, KEEPER_PLAN_FD, KEEPER_FDS };
+
+typedef enum {
+  /* From bridge */
+  CONTROL_TERMINATE, /* signal `value` to the whole tree, and KILL after the grace */
+  /* From the keeper */
+  CONTROL_DESCRIPTOR, /* a door's listening socket */
+  CONTROL_STARTED,
+  CONTROL_FAILED, /* with `text`; `value` is set if this host refuses namespaces */
+  CONTROL_TIMED_OUT,
+  CONTROL_EXITED, /* the command's wait status */
+  CONTROL_CLEAR,  /* proof that nothing is left */
+} control_kind_t;
+
+typedef struct {
+  control_kind_t kind;
+  int value;
+  char text[1016];
+} control_message_t;
+
+/* `text` may be NULL, and `passed` -1. */
+bool control_send(int socket, control_kind_t kind, int value, const char *text, int passed);
+
+/* 1 for a message, 0 at the end, -1 if a non-blocking socket has none. `passed` is the caller's. */
+int control_receive(int socket, control_message_t *message, int *passed);

@@ -1,0 +1,105 @@
+#include "proc/descendants.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+
+#define LONGEST_PAUSE_MS 256
+
+typedef struct {
+  pid_t pid, parent, group;
+  int64_t started; /* with the pid, it tells a process from a later one with the same id */
+  bool is_below;
+} process_t;
+
+static int open_process(pid_t pid) {
+  char path[32];
+  snprintf(path, sizeof path, "/proc/%d", pid);
+  return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static bool read_status(int folder, process_t *process) {
+  char text[1024];
+  SCOPED_FD file = openat(folder, "stat", O_RDONLY | O_CLOEXEC);
+  ssize_t size = file < 0 ? -1 : read(file, text, sizeof text);
+  /* The name may hold anything, so the fields start after its last bracket. */
+  const char *end = size > 0 ? memrchr(text, ')', (size_t)size) : NULL;
+  if (!end) return false;
+  slice_t rest = slice_skip((slice_t){text, (size_t)size}, (size_t)(end - text) + 2);
+  for (int field = 3; field <= 22; field++) {
+    int64_t value = slice_to_count(slice_cut(&rest, ' '));
+    if (field == 4) process->parent = (pid_t)value;
+    if (field == 5) process->group = (pid_t)value;
+    if (field == 22) process->started = value;
+  }
+  return true;
+}
+
+static int compare_pids(const void *a, const void *b) {
+  return ((const process_t *)a)->pid - ((const process_t *)b)->pid;
+}
+
+static size_t list_processes(arena_t *arena, process_t **processes) {
+  size_t count = 0;
+  DIR *proc = opendir("/proc");
+  for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+    process_t process = {.pid = (pid_t)slice_to_count(slice_of(entry->d_name))};
+    SCOPED_FD folder = process.pid > 1 ? open_process(process.pid) : -1;
+    if (folder < 0 || !read_status(folder, &process)) continue;
+    *processes = arena_grow(arena, *processes, count, sizeof process);
+    (*processes)[count++] = process;
+  }
+  if (proc) closedir(proc);
+  if (count) qsort(*processes, count, sizeof(process_t), compare_pids);
+  return count;
+}
+
+static void send_signal(const process_t *process, int signal) {
+  process_t now = {0};
+  SCOPED_FD folder = open_process(process->pid);
+  if (folder < 0 || !read_status(folder, &now) || now.started != process->started) return;
+  /* A process that forks and exits in a loop outruns any list, but not a signal to its group. The
+   * command has its own session, so its groups hold nobody else. */
+  if (signal == SIGKILL && now.group > 1 && now.group != getpgrp()) kill(-now.group, SIGKILL);
+  pidfd_send_signal(folder, signal, NULL, 0);
+  if (signal != SIGKILL) pidfd_send_signal(folder, SIGCONT, NULL, 0);
+}
+
+void descendants_signal(int signal) {
+  arena_t arena = {0};
+  process_t *processes = NULL;
+  size_t count = list_processes(&arena, &processes);
+  pid_t self = getpid();
+  /* Parents mostly have the lower ids, so this takes two passes unless ids have wrapped. */
+  for (bool found_more = true; found_more;) {
+    found_more = false;
+    for (process_t *process = processes; count && process < processes + count; process++) {
+      const process_t *parent = bsearch(&(process_t){.pid = process->parent}, processes, count,
+                                        sizeof *parent, compare_pids);
+      if (process->is_below || !(process->parent == self || (parent && parent->is_below))) continue;
+      process->is_below = found_more = true;
+      send_signal(process, signal);
+    }
+  }
+  arena_free(&arena);
+}
+
+void descendants_kill_all(void) {
+  for (long pause_ms = 1;; pause_ms = pause_ms < LONGEST_PAUSE_MS ? 2 * pause_ms : pause_ms) {
+    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) && errno == ECHILD)
+      return;
+    descendants_signal(SIGKILL);
+    nanosleep(&(struct timespec){.tv_nsec = pause_ms * 1000000}, NULL);
+    while (waitpid(-1, NULL, WNOHANG | __WALL) > 0) continue;
+  }
+}

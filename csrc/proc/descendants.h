@@ -1,0 +1,8 @@
+/* The processes below this one, which must be a subreaper, so that none can leave the tree. */
+#pragma once
+
+/* Finds them in /proc. Each is signalled through its /proc folder, never through a bare id. */
+void descendants_signal(int signal);
+
+/* Kills and reaps until there is no child left, which is the proof. */
+void descendants_kill_all(void);

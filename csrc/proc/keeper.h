@@ -1,0 +1,33 @@
+/* The two processes that stand between bridge and a command, so that nothing outlives a launch.
+ *
+ *   bridge -> guard -> keeper -> command
+ *
+ * The keeper starts the command, reaps, and ends the tree when told to or when bridge is gone. In
+ * namespaces it is pid 1. The guard exists because the keeper might be killed: it then ends the
+ * tree itself, as the keeper does if the guard is killed. Both are single-threaded, and use no
+ * libuv. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct {
+  char **argv, **env;
+  const char *cwd;
+  int64_t timeout_ms; /* 0: none */
+  int64_t grace_ms;
+  bool has_terminal; /* stdin is to become the controlling terminal */
+
+  void *context;
+  /* Optional, in the command just before exec. Returns NULL or a problem. It may set `watched`. */
+  const char *(*confine)(void *context, int *watched);
+  /* In the keeper, when `watched` can be read. */
+  void (*on_watched)(void *context, int watched);
+} keeper_spec_t;
+
+/* Call before the guard forks the keeper. */
+void keeper_prepare(void);
+
+_Noreturn void keeper_guard(pid_t keeper);
+_Noreturn void keeper_run(const keeper_spec_t *spec);

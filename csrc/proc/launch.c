@@ -1,0 +1,193 @@
+#include "proc/launch.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "proc/control.h"
+
+/* Time for a `tee` behind an inherited output, whose end we cannot see, to finish. */
+#define STRAGGLER_MS 100
+/* Time to read what dead processes left in a pipe. */
+#define LAST_OUTPUT_MS 1000
+
+static bool is_collecting(const launch_t *launch, int index) {
+  return launch->has_output[index] && launch->outputs[index].stream &&
+         !launch->outputs[index].spec.is_piped;
+}
+
+bool launch_is_over(const launch_t *launch) {
+  return !launch->control && !is_collecting(launch, 0) && !is_collecting(launch, 1) &&
+         !launch->terminal.splice;
+}
+
+static void send_signal(launch_t *launch, int signal) {
+  if (!launch->control || launch->is_clear || launch->sent_signal == signal) return;
+  launch->sent_signal = signal;
+  control_send(launch->control_fd, CONTROL_TERMINATE, signal, NULL, -1);
+}
+
+void launch_terminate(launch_t *launch, int signal) {
+  if (!launch->sent_signal) send_signal(launch, signal);
+}
+
+static bool has_open_pipe(const launch_t *launch) {
+  return launch->outputs[0].stream || launch->outputs[1].stream;
+}
+
+static void on_drained(alarm_t *alarm) {
+  launch_t *launch = CONTAINER_OF(alarm, launch_t, drain_alarm);
+  send_signal(launch, SIGTERM);
+  for (int i = 0; i < 2; i++)
+    if (is_collecting(launch, i)) output_cut(&launch->outputs[i]);
+  if (!launch->control) terminal_close(&launch->terminal);
+  loop_wake(launch->loop);
+}
+
+static void on_output_end(void *owner) {
+  launch_t *launch = owner;
+  if (launch->exited && !has_open_pipe(launch)) send_signal(launch, SIGTERM);
+  loop_wake(launch->loop);
+}
+
+/* The keeper leaves at once if the command was the last; otherwise the rest get time to drain. */
+static void on_command_exit(launch_t *launch, int status) {
+  launch->exited = true;
+  launch->status = status;
+  if (launch->sent_signal)
+    send_signal(launch, SIGTERM); /* background jobs ignore SIGINT */
+  else
+    alarm_set(launch->loop, &launch->drain_alarm,
+              has_open_pipe(launch) ? launch->grace_ms : size_min(launch->grace_ms, STRAGGLER_MS));
+}
+
+static void on_control_end(launch_t *launch) {
+  poller_close(launch->control);
+  launch->control = NULL;
+  child_leave(launch->guard);
+  launch->guard = NULL;
+  input_close(&launch->input);
+  alarm_set(launch->loop, &launch->drain_alarm, size_max(launch->grace_ms, LAST_OUTPUT_MS));
+  if (!launch->started) terminal_close(&launch->terminal);
+}
+
+static void take_message(launch_t *launch, const control_message_t *message, int passed) {
+  if (passed >= 0 && launch->door_count < MAX_LAUNCH_DOORS)
+    launch->doors[launch->door_count++] = passed;
+  else
+    file_close(&passed);
+  if (message->kind == CONTROL_STARTED) {
+    launch->started = true;
+    terminal_start(&launch->terminal);
+  } else if (message->kind == CONTROL_FAILED && !launch->failure) {
+    launch->failure = memory_copy(slice_of(message->text));
+    launch->namespaces_refused = message->value;
+  } else if (message->kind == CONTROL_TIMED_OUT) {
+    launch->timed_out = true;
+    launch->sent_signal = SIGTERM;
+  } else if (message->kind == CONTROL_EXITED) {
+    on_command_exit(launch, message->value);
+  } else if (message->kind == CONTROL_CLEAR) {
+    launch->is_clear = true;
+  }
+}
+
+static void on_control(void *owner, int fd) {
+  launch_t *launch = owner;
+  control_message_t message;
+  int passed, result;
+  while ((result = control_receive(fd, &message, &passed)) == 1)
+    take_message(launch, &message, passed);
+  if (result == 0) on_control_end(launch);
+  loop_wake(launch->loop);
+}
+
+/* Each of these returns a descriptor for the keeper, which the caller closes, or an error. */
+
+static int open_stdio(launch_t *launch, const launch_spec_t *spec, int index, int terminal) {
+  struct stat status;
+  int fd;
+  if (spec->stdio[index] == STDIO_PIPE && index == 0)
+    return input_open(&launch->input, launch->loop);
+  if (spec->stdio[index] == STDIO_PIPE) {
+    launch->has_output[index - 1] = true;
+    return output_open(&launch->outputs[index - 1], launch->loop, spec->outputs[index - 1],
+                       on_output_end, launch);
+  }
+  if (spec->stdio[index] == STDIO_CLOSED || fstat(index, &status))
+    fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+  else if (S_ISDIR(status.st_mode))
+    return -EISDIR; /* it would be a way to everything around it */
+  else
+    fd = fcntl(terminal >= 0 && isatty(index) ? terminal : index, F_DUPFD_CLOEXEC, KEEPER_FDS);
+  return fd < 0 ? -errno : fd;
+}
+
+static int open_control(launch_t *launch) {
+  int pair[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) return -errno;
+  launch->control_fd = pair[0];
+  launch->control = poller_new(launch->loop, pair[0], on_control, launch);
+  if (launch->control) return pair[1];
+  close(pair[1]);
+  return -EMFILE;
+}
+
+/* In memory, because argv is there for every user to read. */
+static int open_plan(slice_t plan) {
+  int fd = memfd_create("bridge-plan", MFD_CLOEXEC);
+  int error = fd < 0 ? -errno : file_write_all(fd, plan);
+  if (error) file_close(&fd);
+  return error ? error : fd;
+}
+
+static int start_guard(launch_t *launch, const launch_spec_t *spec) {
+  SCOPED_FD terminal = spec->has_terminal
+                           ? terminal_open(&launch->terminal, launch->loop, on_output_end, launch)
+                           : -1;
+  if (spec->has_terminal && terminal < 0) return terminal;
+  SCOPED_FD input = open_stdio(launch, spec, 0, terminal);
+  SCOPED_FD output = open_stdio(launch, spec, 1, terminal);
+  SCOPED_FD errors = open_stdio(launch, spec, 2, terminal);
+  SCOPED_FD control = open_control(launch);
+  SCOPED_FD plan = open_plan(spec->plan);
+  child_spec_t guard = {.program = spec->guest,
+                        .argv = (char *[]){"bridge-guest", "keep", NULL},
+                        .env = (char *[]){NULL},
+                        .fds = {input, output, errors, control, plan},
+                        .fd_count = KEEPER_FDS,
+                        .own_group = true};
+  for (int i = 0; i < KEEPER_FDS; i++)
+    if (guard.fds[i] < 0) return guard.fds[i];
+  return child_start(launch->loop, &guard, &launch->guard);
+}
+
+int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **result) {
+  launch_t *launch = NEW(launch_t);
+  launch->loop = loop;
+  launch->grace_ms = spec->grace_ms;
+  launch->drain_alarm.ring = on_drained;
+  int error = start_guard(launch, spec);
+  if (error) {
+    launch_close(launch);
+    return error;
+  }
+  *result = launch;
+  return 0;
+}
+
+void launch_close(launch_t *launch) {
+  poller_close(launch->control);
+  if (launch->guard) child_leave(launch->guard);
+  alarm_cancel(launch->loop, &launch->drain_alarm);
+  input_close(&launch->input);
+  terminal_close(&launch->terminal);
+  for (int i = 0; i < 2; i++)
+    if (launch->has_output[i]) output_free(&launch->outputs[i]);
+  for (size_t i = 0; i < launch->door_count; i++) close(launch->doors[i]);
+  free(launch->failure);
+  free(launch);
+}

@@ -1,0 +1,56 @@
+/* bridge's side of one supervised command: its stdio, and the talk with its keeper.
+ * Each change wakes the loop. */
+#pragma once
+
+#include "proc/child.h"
+#include "proc/input.h"
+#include "proc/output.h"
+#include "proc/terminal.h"
+
+#define MAX_LAUNCH_DOORS 64
+
+typedef enum { STDIO_CLOSED, STDIO_INHERITED, STDIO_PIPE } stdio_t;
+
+typedef struct {
+  const char *guest;
+  slice_t plan; /* see main/launcher.c */
+  stdio_t stdio[3];
+  output_spec_t outputs[2];
+  bool has_terminal; /* in place of those inherited descriptors that are terminals */
+
+  uint64_t grace_ms;
+} launch_spec_t;
+
+typedef struct {
+  loop_t *loop;
+  child_t *guard;
+  poller_t *control; /* NULL once the guard and the keeper have both gone */
+  int control_fd;
+  input_t input;
+  output_t outputs[2];
+  bool has_output[2];
+  terminal_t terminal;
+  uint64_t grace_ms;
+  int sent_signal; /* the latest that the keeper was asked for, or 0 */
+  alarm_t drain_alarm;
+
+  int doors[MAX_LAUNCH_DOORS]; /* listening sockets inside the sandbox, until they are taken */
+  size_t door_count;
+  bool started, exited, timed_out;
+  bool is_clear; /* there is proof that nothing is left */
+  int status;    /* the command's wait status */
+  char *failure; /* why it did not start */
+  bool namespaces_refused;
+} launch_t;
+
+/* Returns 0 or -errno; -EISDIR if a folder would be inherited as stdio. */
+int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **launch);
+
+/* The signal, the grace, then KILL. It does nothing the second time, or after the end. */
+void launch_terminate(launch_t *launch, int signal);
+
+/* Whether supervision is over, and everything collected has arrived. */
+bool launch_is_over(const launch_t *launch);
+
+/* Kills whatever is left, without a grace. */
+void launch_close(launch_t *launch);

@@ -1,0 +1,17 @@
+/* Tunnels out of a sandbox. A proxy either takes CONNECT requests for allowed hosts, or forwards
+ * every connection to one port of our own loopback, where a gateway listens. */
+#pragma once
+
+#include "io/acceptor.h"
+#include "proxy/hosts.h"
+
+typedef struct proxy proxy_t;
+
+/* `hosts` is copied. */
+proxy_t *proxy_new(loop_t *loop, const hosts_t *hosts);
+proxy_t *proxy_new_forwarder(loop_t *loop, int port);
+
+/* The sockets that it listens on. */
+acceptors_t *proxy_acceptors(proxy_t *proxy);
+
+void proxy_close(proxy_t *proxy);

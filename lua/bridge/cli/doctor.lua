@@ -1,0 +1,95 @@
+-- Finds each guarantee by trying to break it: a probe in a real sandbox goes for canaries.
+
+local bridge = require "bridge"
+local core = require "bridge.core"
+local exit = require "bridge.cli.exit"
+local find_guest = require "bridge.guest"
+local guarantees = require "bridge.providers.local.guarantees"
+local temporary = require "bridge.temporary"
+
+local PRIVATE = tonumber("700", 8)
+
+local APPARMOR_REMEDY = [[
+AppArmor keeps unprivileged programs from using user namespaces. To let bridge use them, save this
+as /etc/apparmor.d/bridge-guest and run "sudo apparmor_parser -r /etc/apparmor.d/bridge-guest":
+
+  abi <abi/4.0>,
+  include <tunables/global>
+  profile bridge-guest "%s" flags=(unconfined) {
+    userns,
+  }
+]]
+
+local GENERAL_REMEDY = [[
+User namespaces would hold every guarantee. In Docker, allow them with
+  --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
+which weakens the container itself. Elsewhere, see that the sysctl user.max_user_namespaces is above
+0, and kernel.unprivileged_userns_clone, where there is one, is 1. They need Linux 5.12 or later.
+]]
+
+---@param guest string
+---@return string
+local function remedy(guest)
+  local restricted =
+    core.system.read_file("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", 16, true)
+  return restricted and restricted:find "^1" and APPARMOR_REMEDY:format(guest) or GENERAL_REMEDY
+end
+
+---@param folder string
+---@return string[] arguments for the probe
+local function plant_canaries(folder)
+  local outside, hidden, socket =
+    folder .. "/outside", folder .. "/work/hidden/canary", folder .. "/socket"
+  assert(core.system.make_folder(folder .. "/work/hidden", PRIVATE))
+  assert(core.system.make_file(outside))
+  assert(core.system.make_file(hidden))
+  exit.unless(exit.FAILED, core.system.listen_unix(socket))
+  local _, port = assert(core.system.listen("127.0.0.1", 0))
+  return { outside, hidden, socket, tostring(port), tostring(core.system.pid()) }
+end
+
+---@param guest string
+---@param folder string
+---@return string? broken the names of the guarantees that did not hold
+---@return string? problem
+---@return bridge.Confined place
+local function probe(guest, folder)
+  local canaries, work = plant_canaries(folder), folder .. "/work"
+  local spec =
+    { cwd = work, write = { work }, hide = { work .. "/hidden" }, waive = guarantees.names }
+  local box <close> = exit.unless(exit.FAILED, bridge.open(spec))
+  local agent = exit.unless(exit.FAILED, box:admit())
+  local launch, problem =
+    agent:launch { argv = { guest, "probe", table.unpack(canaries) }, stdout = {}, timeout = 10 }
+  local place = box.place --[[@as bridge.Confined]]
+  if not launch or (launch:wait() or {}).code ~= 0 then
+    return nil, problem or "the probe did not run to its end", place
+  end
+  return launch.stdout:read_from(0).text, nil, place
+end
+
+---@return integer
+return function()
+  local guest = exit.unless(exit.FAILED, find_guest())
+  local folder = exit.unless(exit.FAILED, temporary.make())
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      temporary.remove(folder)
+    end,
+  })
+  local broken, problem, place = probe(guest, folder)
+  local abi = guarantees.landlock_abi()
+  local tiers = { namespaces = "namespaces", landlock = "Landlock and seccomp only" }
+  io.stdout:write(("Sandbox:  %s\n"):format(broken and tiers[place.tier] or "none: " .. problem))
+  io.stdout:write(("Landlock: %s\n\n"):format(abi > 0 and "ABI " .. abi or "not in this kernel"))
+  for _, name in ipairs(guarantees.names) do
+    local holds = broken and not broken:find(name .. "\n", 1, true)
+    io.stdout:write(
+      ("%-10s %-4s %s\n"):format(name, holds and "yes" or "no", guarantees.meanings[name])
+    )
+  end
+  if place.refusal then
+    io.stdout:write("\nbridge ", place.refusal, ".\n", remedy(guest))
+  end
+  return broken == "" and 0 or 1
+end

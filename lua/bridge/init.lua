@@ -1,0 +1,19 @@
+-- The Lua module: open a sandbox, admit agents to it, and launch their commands.
+--
+-- Failure returns nil, a message, and whose fault it is: "spec" or "host". Misuse raises.
+
+local Sandbox = require "bridge.sandbox"
+local expect = require "bridge.expect"
+local wait = require "bridge.wait"
+
+---@alias bridge.Fault "spec"|"host"
+
+local bridge = { version = require "bridge.version", open = Sandbox.open }
+
+---Doors are served while the script sleeps.
+---@param seconds number
+function bridge.sleep(seconds)
+  wait(expect.deadline(seconds, 0), function() end)
+end
+
+return bridge

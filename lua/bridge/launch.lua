@@ -1,0 +1,163 @@
+-- One command of an agent, from its start to the proof that nothing is left of it.
+
+local core = require "bridge.core"
+local expect = require "bridge.expect"
+local stdio = require "bridge.stdio"
+local wait = require "bridge.wait"
+
+local DEFAULT_GRACE_SECONDS = 3
+local PROOF_SECONDS = 5
+
+---@class bridge.LaunchSpec
+---@field argv string[]
+---@field cwd? string
+---@field env? table<string, string|false>
+---@field stdin? "closed"|"inherit"|"pipe"|{ data: string }
+---@field stdout? "inherit"|"pipe"|{ tail?: integer, spill?: integer }
+---@field stderr? "inherit"|"pipe"|{ tail?: integer, spill?: integer }
+---@field terminal? boolean
+---@field timeout? number
+---@field grace? number
+
+---A launch as a provider gets it, with every default filled in.
+---@class bridge.Job
+---@field argv string[]
+---@field cwd? string
+---@field env table<string, string|false>
+---@field stdin string
+---@field stdout string|table
+---@field stderr string|table
+---@field terminal boolean
+---@field timeout_ms integer 0 for none
+---@field grace_ms integer
+
+---@class bridge.Running
+---@field process bridge.core.Launch
+---@field on_over? fun() gives back what the provider holds for it
+
+---@class bridge.Outcome
+---@field code? integer
+---@field signal? integer
+---@field timed_out boolean
+
+---@class bridge.Launch
+---@field stdin? bridge.Input
+---@field stdout? bridge.Pipe|bridge.Collected
+---@field stderr? bridge.Pipe|bridge.Collected
+---@field package agent bridge.Agent
+---@field package job bridge.Job
+---@field package running bridge.Running
+local Launch = {}
+Launch.__index = Launch
+
+Launch.spec_fields = {
+  argv = expect.list(expect.text),
+  cwd = expect.path,
+  env = expect.variables,
+  stdin = stdio.expect_input,
+  stdout = stdio.expect_output,
+  stderr = stdio.expect_output,
+  terminal = expect.flag,
+  timeout = expect.seconds,
+  grace = expect.seconds,
+}
+
+---@param agent bridge.Agent
+---@param spec bridge.LaunchSpec
+---@param variables table<string, string|false>
+---@return bridge.Launch?
+---@return string? error
+---@return bridge.Fault?
+function Launch.start(agent, spec, variables)
+  local stdin = spec.stdin or spec.terminal and "inherit" or "closed"
+  ---@type bridge.Job
+  local job = {
+    argv = spec.argv,
+    cwd = spec.cwd or agent.spec.cwd,
+    env = variables,
+    stdin = type(stdin) == "string" and stdin or "pipe",
+    stdout = stdio.describe_output(spec.stdout, agent.sandbox.scratch),
+    stderr = stdio.describe_output(spec.stderr, agent.sandbox.scratch),
+    terminal = spec.terminal == true and stdin == "inherit" and core.launch.has_terminal(),
+    timeout_ms = math.ceil((spec.timeout or 0) * 1000),
+    grace_ms = math.ceil((spec.grace or DEFAULT_GRACE_SECONDS) * 1000),
+  }
+  local running, problem, fault = agent.sandbox.place:start(agent, job)
+  if not running then
+    return nil, problem, fault
+  end
+  local launch = setmetatable({ agent = agent, job = job, running = running }, Launch)
+  launch.stdin = stdio.open_input(running.process, stdin)
+  launch.stdout = stdio.open_output(running.process, 1, job.stdout)
+  launch.stderr = stdio.open_output(running.process, 2, job.stderr)
+  agent.launches[launch] = true
+  return launch
+end
+
+---Gives back what an ended launch holds, without waiting.
+---@return bridge.core.LaunchStatus? status once it is over
+function Launch:settle()
+  local status = self.running.process:status()
+  if status.over and self.agent.launches[self] then
+    self.agent.launches[self] = nil
+    if self.running.on_over then
+      self.running.on_over()
+    end
+  end
+  return status.over and status or nil
+end
+
+---Waits until the command and all that it started have ended. Running out of time ends nothing.
+---@param seconds? number by default, as long as the launch's own timeout allows
+---@return bridge.Outcome?
+---@return string? error
+function Launch:wait(seconds)
+  local job = self.job
+  local longest = job.timeout_ms > 0 and (job.timeout_ms + 2 * job.grace_ms) / 1000 + PROOF_SECONDS
+    or math.huge
+  local status = wait(expect.deadline(seconds, longest), function()
+    return self:settle()
+  end)
+  if not status then
+    return nil, "timeout"
+  elseif not status.clear then
+    return nil, "the command's keeper and guard were killed, so there is no proof that it has ended"
+  elseif not (status.code or status.signal) then
+    return nil, "the command's keeper was killed or stopped, so the command has been ended"
+  end
+  return { code = status.code, signal = status.signal, timed_out = status.timed_out }
+end
+
+---Starts what terminate does, and does not wait.
+---@param signal? integer instead of SIGTERM
+function Launch:signal_end(signal)
+  self.running.process:terminate(signal or core.loop.signals.TERM)
+end
+
+---TERM to the whole tree, the grace, KILL, and then proof. It can be called again.
+---@return bridge.Outcome?
+---@return string? error
+function Launch:terminate()
+  self:signal_end()
+  local outcome, problem = self:wait(self.job.grace_ms / 1000 + PROOF_SECONDS)
+  return outcome,
+    problem == "timeout" and self.job.argv[1] .. " has processes that KILL has not ended" or problem
+end
+
+---Passes a change in the size of the user's terminal on to the command's.
+function Launch:resize()
+  self.running.process:resize()
+end
+
+---A likely cause for an exit code, if the provider knows of one.
+---@param code integer
+---@return string?
+function Launch:explain_exit(code)
+  local place = self.agent.sandbox.place
+  return place.explain_exit and place:explain_exit(self.job, code)
+end
+
+Launch.close = Launch.terminate
+Launch.__close = Launch.terminate
+
+return Launch

@@ -1,0 +1,288 @@
+-- The local provider: namespaces where the host allows them, and otherwise Landlock and seccomp.
+
+local Reach = require "bridge.providers.local.reach"
+local Tenants = require "bridge.providers.local.tenants"
+local core = require "bridge.core"
+local guarantees = require "bridge.providers.local.guarantees"
+local paths = require "bridge.paths"
+local plan = require "bridge.providers.local.plan"
+local start_under_keeper = require "bridge.providers.keeper"
+local suggest = require "bridge.suggest"
+
+local PRIVATE = tonumber("700", 8)
+
+---A port that is open inside the sandbox, and what serves it.
+---@class bridge.Opening
+---@field port integer
+---@field server bridge.core.Relay|bridge.core.Proxy
+
+---@class bridge.Confined: bridge.Place
+---@field cwd string
+---@field scratch string
+---@field tenants bridge.Tenants
+---@field waived table<string, true>
+---@field proxy? bridge.Opening
+---@field running integer
+---@field tier? "namespaces"|"landlock" once a launch has shown which
+---@field refusal? string why not namespaces
+local Place = {}
+Place.__index = Place
+
+---@param hosts string[]
+---@return bridge.Opening?
+---@return string? error
+---@return bridge.Fault?
+local function open_proxy(hosts)
+  local proxy, wrong = core.proxy.new(hosts)
+  if not proxy then
+    return nil,
+      ('cannot allow "%s": write NAME, *.NAME or an address, and any :PORT'):format(wrong),
+      "spec"
+  end
+  local fd, port = core.system.listen("127.0.0.1", 0)
+  if not fd then
+    return nil, "cannot listen on 127.0.0.1: " .. port, "host"
+  end
+  assert(proxy:serve_listener(fd))
+  return { port = port, server = proxy }
+end
+
+---@param spec bridge.SandboxSpec
+---@param scratch string
+---@return bridge.Place?
+---@return string? error
+---@return bridge.Fault?
+function Place.open(spec, scratch)
+  local waived = {}
+  for _, name in ipairs(spec.waive or {}) do
+    if not guarantees.meanings[name] then
+      return nil,
+        ('there is no guarantee "%s"%s'):format(name, suggest(name, guarantees.meanings)),
+        "spec"
+    end
+    waived[name] = true
+  end
+  local reach, cwd = Reach.from_spec(spec)
+  if not reach then
+    return nil, cwd, "spec"
+  end
+  local place = {
+    cwd = cwd,
+    scratch = scratch,
+    tenants = Tenants.new(reach, spec.state),
+    waived = waived,
+    running = 0,
+  }
+  if spec.allow_hosts and spec.allow_hosts[1] then
+    local proxy, problem, fault = open_proxy(spec.allow_hosts)
+    if not proxy then
+      return nil, problem, fault
+    end
+    place.proxy = proxy
+  end
+  return setmetatable(place, Place)
+end
+
+---@return string
+function Place:new_scratch_name()
+  return ("%s/%s"):format(self.scratch, core.system.token():gsub("%W", ""):sub(1, 8))
+end
+
+---@param agent bridge.Agent
+---@return true?
+---@return string? error
+---@return bridge.Fault?
+function Place:admit(agent)
+  for _, other in pairs(agent.sandbox.agents) do
+    for launch in pairs(other.launches) do
+      launch:settle()
+    end
+  end
+  local problem =
+    self.tenants:admit(agent, agent.spec.home or self:new_scratch_name(), self.running > 0)
+  return not problem or nil, problem, problem and "spec"
+end
+
+---@param ours table<string, string>
+---@return table<string, string>
+function Place:environment(ours)
+  local variables = { PATH = ours.PATH, TERM = ours.TERM, LANG = ours.LANG }
+  if self.proxy then
+    variables.HTTPS_PROXY, variables.NO_PROXY =
+      "http://127.0.0.1:" .. self.proxy.port, "127.0.0.1,localhost"
+    variables.https_proxy, variables.no_proxy = variables.HTTPS_PROXY, variables.NO_PROXY
+  end
+  return variables
+end
+
+---A mount protects a policy only until an editor saves over it.
+---@param policy bridge.Policy
+---@return string?
+function Place:check_reload(policy)
+  local reach = self.tenants:widest_reach()
+  reach = self.tier == "landlock" and plan.flatten(reach) or reach
+  for _, path in ipairs(policy.summary.files) do
+    if reach:access(path) == "write" then
+      return ("%s lies where the agent can write, so it is not reloaded; move it out"):format(path)
+    end
+  end
+  return Tenants.check_policy(reach, policy)
+end
+
+---@param place bridge.Confined
+---@param agent bridge.Agent
+---@param words string[] added to
+---@return bridge.Opening[]
+local function add_openings(place, agent, words)
+  local openings = { place.proxy }
+  for _, door in ipairs(agent.doors) do
+    openings[#openings + 1] = { port = door.port, server = door:inner_server() }
+  end
+  words[#words + 1] = "abi\0" .. guarantees.landlock_abi()
+  for _, opening in ipairs(openings) do
+    words[#words + 1] = "door\0" .. opening.port
+  end
+  return openings
+end
+
+---@param place bridge.Confined
+---@param agent bridge.Agent
+---@param job bridge.Job
+---@param cwd string
+---@return bridge.Running?
+---@return string? error
+---@return string? fault
+local function start_in_namespaces(place, agent, job, cwd)
+  local words = plan.for_namespaces(place.tenants:reach_of(agent.home), job, cwd)
+  local openings = add_openings(place, agent, words)
+  local process, problem, fault = start_under_keeper(job, cwd, words)
+  if not process then
+    return nil, problem, fault
+  end
+  local fds = process:take_doors()
+  for index, fd in ipairs(fds) do
+    assert(openings[index].server:serve_listener(fd))
+  end
+  return {
+    process = process,
+    on_over = function()
+      for index, fd in ipairs(fds) do
+        openings[index].server:drop_listener(fd)
+      end
+    end,
+  }
+end
+
+---@param place bridge.Confined
+---@param agent bridge.Agent
+---@param job bridge.Job
+---@param cwd string
+---@return bridge.Running?
+---@return string? error
+---@return string? fault
+local function start_under_landlock(place, agent, job, cwd)
+  local reach, nested = plan.flatten(place.tenants:reach_of(agent.home))
+  local problem = guarantees.refuse_fallback(nested, place.waived)
+  if problem then
+    return nil,
+      ('%s. Namespaces would hold it, but bridge %s; run "bridge doctor" for the fix'):format(
+        problem,
+        place.refusal
+      ),
+      "host"
+  end
+  for path in pairs(place.tenants.secret_files) do
+    problem = problem or Tenants.check_secret_file(reach, path)
+  end
+  if problem then
+    return nil, problem .. ' (without "nested", nothing is hidden inside a writable folder)', "spec"
+  elseif not place.tier then
+    core.system.log(
+      ("%s, so this sandbox lacks the guarantees %s"):format(
+        place.refusal,
+        guarantees.lacking_in_fallback()
+      )
+    )
+    place.tier = "landlock"
+  end
+  -- There is no private /tmp without a mount.
+  local temporary = place:new_scratch_name()
+  core.system.make_folder(temporary, PRIVATE)
+  reach.marks[temporary] = "write"
+  job.env.TMPDIR = job.env.TMPDIR == nil and temporary or job.env.TMPDIR
+  local words = plan.for_landlock(reach, job, cwd)
+  add_openings(place, agent, words)
+  local process, failure, fault = start_under_keeper(job, cwd, words)
+  local function on_over()
+    core.system.remove_tree(temporary)
+  end
+  return process and { process = process, on_over = on_over }, failure, fault
+end
+
+---@param agent bridge.Agent
+---@param job bridge.Job
+---@return bridge.Running?
+---@return string? error
+---@return bridge.Fault?
+function Place:start(agent, job)
+  local cwd = paths.resolve(paths.join(self.cwd, job.cwd or "."))
+  if core.system.kind(cwd) ~= "folder" or not self.tenants:reach_of(agent.home):shows(cwd) then
+    return nil, ("cannot work in %s: it is not a folder within reach"):format(cwd), "spec"
+  end
+  local running, problem, fault
+  if not self.refusal then
+    running, problem, fault = start_in_namespaces(self, agent, job, cwd)
+    -- Once namespaces have worked, their failure may be an agent's doing, and lowers nothing.
+    self.refusal = fault == "namespaces" and not self.tier and problem or nil
+    self.tier = running and "namespaces" or self.tier
+  end
+  if self.refusal then
+    running, problem, fault = start_under_landlock(self, agent, job, cwd)
+  end
+  if not running then
+    return nil, problem, fault == "spec" and "spec" or "host"
+  end
+  local on_over = running.on_over --[[@as fun()]]
+  self.running = self.running + 1
+  function running.on_over()
+    self.running = self.running - 1
+    on_over()
+  end
+  return running
+end
+
+---@param job bridge.Job
+---@param code integer
+---@return string?
+function Place:explain_exit(job, code)
+  local home, flags, seen = os.getenv "HOME", {}, {}
+  if (code ~= 126 and code ~= 127) or not (home and home:find "^/.") then
+    return nil
+  end
+  home = paths.resolve(home)
+  for folder in (job.env.PATH or ""):gmatch "[^:]+" do
+    local real = paths.resolve(folder)
+    local top = paths.within(real, home) and real:sub(#home + 1):match "^/[^/]+"
+    -- ~/.local holds private data too, so only the folder itself is named there.
+    local helps = top and (top == "/.local" and real or home .. top)
+    if
+      helps
+      and not seen[helps]
+      and core.system.kind(real)
+      and not self.tenants.shared:access(real)
+    then
+      flags[#flags + 1], seen[helps] = "--read " .. helps, true
+    end
+  end
+  return flags[1]
+    and "if a program under your home is missing, one of these helps: "
+      .. table.concat(flags, ", ")
+end
+
+function Place:close()
+  if self.proxy then
+    self.proxy.server:close()
+  end
+end
+
+return Place

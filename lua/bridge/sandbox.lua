@@ -1,0 +1,132 @@
+-- A sandbox: a place from a provider, and the agents in it.
+
+local Agent = require "bridge.agent"
+local expect = require "bridge.expect"
+local temporary = require "bridge.temporary"
+
+---@class bridge.SandboxSpec
+---@field provider? "local"|"none"
+---@field cwd? string
+---@field read? string[]
+---@field write? string[]
+---@field hide? string[]
+---@field expose? string[]
+---@field allow_hosts? string[]
+---@field waive? string[]
+---@field state? string
+
+---What a provider gives: `require("bridge.providers." .. name).open(spec, scratch)` returns one.
+---Each call fails with nil, a message and a bridge.Fault.
+---@class bridge.Place
+---@field admit fun(self: bridge.Place, agent: bridge.Agent): true?, string?, bridge.Fault? sets its home
+---@field environment fun(self: bridge.Place, ours: table<string, string>): table<string, string>
+---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
+---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
+---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
+---@field close? fun(self: bridge.Place)
+
+---@class bridge.Sandbox
+---@field place bridge.Place
+---@field spec bridge.SandboxSpec
+---@field scratch string a private folder that goes with the sandbox
+---@field agents table<string, bridge.Agent> those not released, by name
+---@field policies bridge.Policy[] of every agent so far
+---@field closing boolean
+---@field package admitted integer
+local Sandbox = {}
+Sandbox.__index = Sandbox
+
+local path_list = expect.list(expect.path)
+
+local spec_fields = {
+  provider = expect.one_of("local", "none"),
+  cwd = expect.path,
+  read = path_list,
+  write = path_list,
+  hide = path_list,
+  expose = path_list,
+  allow_hosts = expect.list(expect.text),
+  waive = expect.list(expect.text),
+  state = expect.path,
+}
+
+---@param spec? bridge.SandboxSpec
+---@return bridge.Sandbox?
+---@return string? error
+---@return bridge.Fault?
+function Sandbox.open(spec)
+  spec = spec or {}
+  expect.fields(spec, "open", spec_fields)
+  local scratch, problem = temporary.make()
+  if not scratch then
+    return nil, problem, "host"
+  end
+  local place, fault
+  place, problem, fault =
+    require("bridge.providers." .. (spec.provider or "local")).open(spec, scratch)
+  if not place then
+    temporary.remove(scratch)
+    return nil, problem, fault
+  end
+  return setmetatable(
+    {
+      place = place,
+      spec = spec,
+      scratch = scratch,
+      agents = {},
+      policies = {},
+      admitted = 0,
+      closing = false,
+    },
+    Sandbox
+  )
+end
+
+---@param spec? bridge.AgentSpec
+---@return bridge.Agent?
+---@return string? error
+---@return bridge.Fault?
+function Sandbox:admit(spec)
+  spec = spec or {}
+  expect.fields(spec, "admit", Agent.spec_fields)
+  self.admitted = self.admitted + 1
+  local name = spec.name or ("agent-" .. self.admitted)
+  if self.closing or self.agents[name] then
+    return nil,
+      self.closing and "the sandbox is closed" or ('an agent named "%s" is there already'):format(
+        name
+      ),
+      "spec"
+  end
+  local agent, problem, fault = Agent.admit(self, name, spec)
+  self.agents[name] = agent
+  return agent, problem, fault
+end
+
+---Ends every launch and refuses new ones. After a failure it can be called again.
+---@return true?
+---@return string? error
+function Sandbox:close()
+  self.closing = true
+  local problems = {}
+  for _, agent in pairs(self.agents) do
+    agent:begin_release()
+  end
+  for _, agent in pairs(self.agents) do
+    problems[#problems + 1] = select(2, agent:release())
+  end
+  if not next(self.agents) then
+    if self.place.close then
+      self.place:close()
+    end
+    problems[#problems + 1] = select(2, temporary.remove(self.scratch))
+  end
+  if #problems > 0 then
+    return nil, table.concat(problems, "; ")
+  end
+  return true
+end
+
+Sandbox.__close = Sandbox.close
+
+return Sandbox
