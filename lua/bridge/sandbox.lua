@@ -68,18 +68,15 @@ function Sandbox.open(spec)
     temporary.remove(scratch)
     return nil, problem, fault
   end
-  return setmetatable(
-    {
-      place = place,
-      spec = spec,
-      scratch = scratch,
-      agents = {},
-      policies = {},
-      admitted = 0,
-      closing = false,
-    },
-    Sandbox
-  )
+  return setmetatable({
+    place = place,
+    spec = spec,
+    scratch = scratch,
+    agents = {},
+    policies = {},
+    admitted = 0,
+    closing = false,
+  }, Sandbox)
 end
 
 ---@param spec? bridge.AgentSpec

@@ -88,16 +88,13 @@ local function describe_pair(title, start, more)
     it("swaps the token for the credential, and lets only listed headers cross", function()
       local response = pair.relay:get(ME .. "?a=b%20c", { cookie = "c", ["if-none-match"] = '"0"' })
       local sent = pair.api.requests[1]
-      assert.same(
-        { ME .. "?a=b%20c", "Bearer " .. bridge.CREDENTIAL, "run-1", '"0"' },
-        {
-          sent.target,
-          sent.headers.authorization,
-          sent.headers["x-paperclip-run-id"],
-          sent.headers["if-none-match"],
-          sent.headers.cookie,
-        }
-      )
+      assert.same({ ME .. "?a=b%20c", "Bearer " .. bridge.CREDENTIAL, "run-1", '"0"' }, {
+        sent.target,
+        sent.headers.authorization,
+        sent.headers["x-paperclip-run-id"],
+        sent.headers["if-none-match"],
+        sent.headers.cookie,
+      })
       assert.same(
         { 200, '"1"' },
         { response.status, response.headers.etag, response.headers["set-cookie"] }
@@ -196,14 +193,11 @@ end
 describe("the node shim", function()
   it("runs the real node for anything but the gateway", function()
     local dir <close>, path = shimmed_sandbox "bridge-guest"
-    local result = process.run(
-      {
-        "sh",
-        "-c",
-        [[node -p 'process.argv.slice(1).join("|")' "a b" paperclip-bridge-server.mjs]],
-      },
-      { env = { PATH = path } }
-    )
+    local result = process.run({
+      "sh",
+      "-c",
+      [[node -p 'process.argv.slice(1).join("|")' "a b" paperclip-bridge-server.mjs]],
+    }, { env = { PATH = path } })
     assert.same({ 0, "a b|paperclip-bridge-server.mjs\n" }, { result.code, result.stdout })
     assert.is_false(files.exists(dir / "gateway-pid"))
   end)

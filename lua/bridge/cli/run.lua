@@ -91,15 +91,13 @@ return function(given)
     state = given.state,
   })
   local vars = policies.vars(given)
-  local agent = exit.unless_fault(
-    box:admit {
-      policy = given.policy,
-      vars = vars,
-      upstream = given.upstream,
-      transport = given.transport,
-      queue = given.queue,
-    }
-  )
+  local agent = exit.unless_fault(box:admit {
+    policy = given.policy,
+    vars = vars,
+    upstream = given.upstream,
+    transport = given.transport,
+    queue = given.queue,
+  })
   policies.note_surprises(agent.policies, vars)
   local variables = explicit_variables(given, agent.policies)
   local stop = signals:handle(agent.doors)

@@ -25,19 +25,14 @@ return function(given)
   exit.unless(exit.USAGE, given.policy[1], "serve needs --policy; try --policy heartbeat.lua")
   local signals = service.trap_signals()
   local address, port = parse_listen(given.listen or "127.0.0.1:0")
-  local doors <close> = exit.unless_fault(
-    Doors.open(
-      policies.load(given),
-      {
-        transport = given.transport,
-        address = address,
-        port = port,
-        gateway = given.gateway,
-        queue = given.queue,
-        state = given.state,
-      }
-    )
-  )
+  local doors <close> = exit.unless_fault(Doors.open(policies.load(given), {
+    transport = given.transport,
+    address = address,
+    port = port,
+    gateway = given.gateway,
+    queue = given.queue,
+    state = given.state,
+  }))
   for _, door in ipairs(doors) do
     local summary = door.policy.summary
     io.stdout:write(
