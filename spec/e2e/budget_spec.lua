@@ -1,4 +1,4 @@
--- With a body limit of 1 MiB the budget is 8 MiB, of which requests may take 7.
+-- The budget is eight times the body limit, and requests may take seven of those shares.
 
 local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
@@ -6,12 +6,12 @@ local loop = require "spec.support.loop"
 local outcome = require "spec.support.outcome"
 
 local READ, WRITE = outcome.READ, outcome.WRITE
-local LIMIT = 1 << 20
+local LIMIT = 256 << 10
 local FULL = ("x"):rep(LIMIT)
 local CEILING = "The bridge gateway process reached its reserved body byte ceiling. Retry later."
 
 local function serve(api, transport, extra)
-  extra = "limits { body = 1 * MiB }\n" .. (extra or "")
+  extra = ("limits { body = %d }\n%s"):format(LIMIT, extra or "")
   return bridge.serve { upstream = api, transport = transport, extra = extra }
 end
 
