@@ -101,34 +101,27 @@ end
 --- For specs that sit out a deadline. `start(transport, keep)` sets a case going and returns the
 --- function that checks it; what it passes to `keep` is closed at the end.
 function outcome.side_by_side(transports, start)
-  local function from(index, checks)
-    if not transports[index] then
-      for _, check in ipairs(checks) do
-        check()
+  local kept <close> = setmetatable({}, {
+    __close = function(things)
+      for index = #things, 1, -1 do
+        local _ <close> = things[index]
       end
-      return
-    end
-    local kept = {}
-    local _ <close> = setmetatable({}, {
-      __close = function()
-        for at = #kept, 1, -1 do
-          local _ <close> = kept[at]
-        end
-      end,
-    })
-    local check = start(transports[index], function(thing)
-      kept[#kept + 1] = thing
-      return thing
-    end)
-    checks[index] = function()
-      local ok, problem = pcall(check)
-      if not ok then
-        error(("on %s: %s"):format(transports[index], tostring(problem)), 0)
-      end
-    end
-    from(index + 1, checks)
+    end,
+  })
+  local function keep(thing)
+    table.insert(kept, thing)
+    return thing
   end
-  from(1, {})
+  local checks = {}
+  for index, transport in ipairs(transports) do
+    checks[index] = start(transport, keep)
+  end
+  for index, check in ipairs(checks) do
+    local ok, problem = pcall(check)
+    if not ok then
+      error(("on %s: %s"):format(transports[index], tostring(problem)), 0)
+    end
+  end
 end
 
 --- Signals a process that bridge started.
