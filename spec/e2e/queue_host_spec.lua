@@ -161,10 +161,7 @@ describe("a queue's host", function()
   end)
 
   it("locks a write and keeps its request until the response is in place", function()
-    local q <close> = queue.new "hold"
-    q:host()
-    q:request("a", queue.write())
-    q.api:await_requests(1)
+    local q <close> = queue.with_write_in_flight()
     q:settle()
     assert.same({ "a.json", "a.lock" }, q:list "requests")
     q.held[1]:send(200)
@@ -209,10 +206,7 @@ describe("a queue's host", function()
   end
 
   it("writes no response once the request is gone, and removes its lock", function()
-    local q <close> = queue.new "hold"
-    q:host()
-    q:request("a", queue.write())
-    q.api:await_requests(1)
+    local q <close> = queue.with_write_in_flight()
     os.remove(q:path "requests/a.json")
     q.held[1]:send(200)
     q:await_gone "requests/a.lock"
@@ -236,14 +230,7 @@ describe("a queue's host", function()
   it("keeps its terms in host.json, through a reload, until it stops", function()
     local q <close> = queue.new()
     local host = q:host()
-    local terms = {
-      version = 1,
-      timeoutMs = 35000,
-      maxBodyBytes = bridge.BODY_LIMIT,
-      notSentStatus = 502,
-      readFailedStatus = 502,
-      indeterminateStatus = 409,
-    }
+    local terms = queue.terms()
     assert.same(terms, cjson.decode(q:await_file "host.json"))
     files.write(
       q.dir / "mine.lua",

@@ -71,10 +71,7 @@ describe("a queue's host, in a hostile folder", function()
   end
 
   it("never writes through a link that waits under the name of a response or a lock", function()
-    local q <close> = queue.new "hold"
-    q:host()
-    q:request("a", queue.write())
-    q.api:await_requests(1)
+    local q <close> = queue.with_write_in_flight()
     assert(uv.fs_symlink(q.dir / "outside", q:path "responses/a.json"))
     assert(uv.fs_symlink(q.dir / "outside", q:path "requests/b.lock"))
     q.held[1]:send(200)

@@ -36,10 +36,7 @@ end
 
 describe("the queue's journal", function()
   it("keeps a restarted host from sending a write again, even with its lock gone", function()
-    local q <close> = queue.new "hold"
-    local host = q:host()
-    q:request("a", queue.write())
-    q.api:await_requests(1)
+    local q <close>, host = queue.with_write_in_flight()
     crash(host)
     assert(os.remove(q:path "requests/a.lock"))
     q:host()
@@ -131,10 +128,7 @@ describe("the queue's journal", function()
   end)
 
   it("leaves it to the lock to stop a second host that has a state folder of its own", function()
-    local q <close> = queue.new "hold"
-    q:host()
-    q:request("a", queue.write())
-    q.api:await_requests(1)
+    local q <close> = queue.with_write_in_flight()
     assert(os.rename(q.dir / "state", q.dir / "first-state"))
     q:host()
     doubt.assert_indeterminate(q:response "a")

@@ -10,12 +10,13 @@ local uv = require "luv"
 
 local channel = {}
 
--- The host's gateway is a pair of cats, which join its channel to two FIFOs.
+-- The host's gateway is a pair of cats, which join its channel to two FIFOs. One ignores
+-- SIGTERM, so that the host's last words get through.
 local JOIN = [[
 echo "$PAPERCLIP_BRIDGE_NONCE $PAPERCLIP_BRIDGE_TOKEN" >launch
-exec 3<&0
-cat <&3 >from-host &
-exec cat to-host]]
+cat to-host &
+trap '' TERM
+exec cat >from-host]]
 
 local function open_fifo(path)
   assert(process.run({ "mkfifo", path }).code == 0)

@@ -31,6 +31,18 @@ function queue.write(fields)
   )
 end
 
+--- host.json, as a host writes it under heartbeat.lua.
+function queue.terms(fields)
+  return with_defaults({
+    version = 1,
+    timeoutMs = 35000,
+    maxBodyBytes = bridge.BODY_LIMIT,
+    notSentStatus = 502,
+    readFailedStatus = 502,
+    indeterminateStatus = 409,
+  }, fields)
+end
+
 local Queue = {}
 Queue.__index = Queue
 
@@ -126,6 +138,15 @@ function Queue:settle()
   assert(self:call("~settle", queue.read { path = "/refused" }).status == 403)
 end
 
+--- A queue whose host, also returned, has sent the write "a". The API's response is `held[1]`.
+function queue.with_write_in_flight()
+  local self = queue.new "hold"
+  local host = self:host()
+  self:request("a", queue.write())
+  self.api:await_requests(1)
+  return self, host
+end
+
 -- As the host
 
 --- The next request that has not been returned before.
@@ -151,17 +172,8 @@ function Queue:respond(content, request)
   return request
 end
 
---- host.json, as our host writes it.
 function Queue:publish_terms(fields)
-  local terms = {
-    version = 1,
-    timeoutMs = 35000,
-    maxBodyBytes = bridge.BODY_LIMIT,
-    notSentStatus = 502,
-    readFailedStatus = 502,
-    indeterminateStatus = 409,
-  }
-  self:publish("host.json", with_defaults(terms, fields))
+  self:publish("host.json", queue.terms(fields))
 end
 
 function Queue:close()
