@@ -108,17 +108,8 @@ static void on_data(void *owner, slice_t bytes) {
   drive_tls(wire);
 }
 
-/* libuv reports a reset that comes right behind data as a clean end. But only a socket that was
- * closed in good order still has a peer. */
-static bool was_reset(const wire_t *wire) {
-  struct sockaddr_storage peer;
-  return uv_tcp_getpeername(&wire->stream->uv.tcp, (struct sockaddr *)&peer, &(int){sizeof peer}) !=
-         0;
-}
-
 static void on_end(void *owner, int error) {
   wire_t *wire = owner;
-  if (error == UV_EOF && was_reset(wire)) error = UV_ECONNRESET;
   /* Under TLS anyone on the path can end the TCP stream, so only close_notify counts as clean. */
   const char *eof = wire->tls ? "the connection was closed" : NULL;
   wire->events->on_end(wire->owner, error == UV_EOF ? eof : uv_strerror(error));
