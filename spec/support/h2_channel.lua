@@ -10,13 +10,14 @@ local uv = require "luv"
 
 local channel = {}
 
--- The host's gateway is a pair of cats, which join its channel to two FIFOs. One ignores
--- SIGTERM, so that the host's last words get through.
+-- The host's gateway is a pair of cats, which join its channel to two FIFOs. It lasts until
+-- it is stopped, and then still passes on the host's last frames.
 local JOIN = [[
 echo "$PAPERCLIP_BRIDGE_NONCE $PAPERCLIP_BRIDGE_TOKEN" >launch
-cat to-host &
-trap '' TERM
-exec cat >from-host]]
+exec 3<&0
+(trap '' TERM; exec cat <&3 >from-host) &
+trap wait TERM
+cat to-host]]
 
 local function open_fifo(path)
   assert(process.run({ "mkfifo", path }).code == 0)
