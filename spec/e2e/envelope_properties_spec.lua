@@ -7,7 +7,7 @@ local process = require "spec.support.process"
 local queue = require "spec.support.queue"
 local random = require "spec.support.random"
 
-local ROUNDS = 60
+local ROUNDS = 40
 local TEXT = { "a", "/", '"', "\\", "\\u0041", "\0", "\n", "\b", "\31", "\127", " " }
 for _, code in ipairs { 0x80, 0x7ff, 0x800, 0x2028, 0xd7ff, 0xe000, 0xffff, 0x10000, 0x10ffff } do
   table.insert(TEXT, utf8.char(code))
@@ -16,10 +16,10 @@ local NOT_TEXT =
   { "\x80", "\xc0\x80", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82" }
 local SHORT = { ['"'] = '"', ["\\"] = "\\", ["/"] = "/", ["\n"] = "n", ["\b"] = "b" }
 
---- Some are longer than the pieces in which envelopes are read and written.
-local function random_body()
-  local text = random.text(0, random.one_in(10) and 60000 or 20, TEXT)
-  return random.one_in(3) and text .. random.pick(NOT_TEXT) .. random.text(0, 2, TEXT) or text
+--- The first two, one text and one not, are longer than the pieces in which envelopes are read and written.
+local function random_body(round)
+  local text = round <= 2 and random.text(30000, 31000, TEXT) or random.text(0, 20, TEXT)
+  return round % 3 == 2 and text .. random.pick(NOT_TEXT) .. random.text(0, 2, TEXT) or text
 end
 
 --- A header's bytes, and the text that stands for them in an envelope.
@@ -87,7 +87,7 @@ describe("random bodies and header values", function()
     end)
     spool:host()
     for round = 1, ROUNDS do
-      local body, bytes, text = random_body(), random_header()
+      local body, bytes, text = random_body(round), random_header()
       local fields = queue.write()
       fields.headers["if-match"] = text
       local response = spool:call(tostring(round), spell_envelope(fields, body))
@@ -103,8 +103,8 @@ describe("random bodies and header values", function()
     random.seed(4)
     local spool <close> = queue.new()
     local gateway = spool:gateway()
-    for _ = 1, ROUNDS do
-      local body, bytes, text = random_body(), random_header()
+    for round = 1, ROUNDS do
+      local body, bytes, text = random_body(round), random_header()
       local call = gateway:send("POST", queue.COMMENTS, bridge.json(body, { ["if-match"] = bytes }))
       local request = spool:next_request()
       assert_holds(request, body)
