@@ -75,6 +75,12 @@
 #define MAX_HUNG_JOBS 16
 #define JOURNAL_GENERATION_IDS 65536
 
+/* The link to a remote sandbox */
+#define LINK_WINDOW_BYTES MIB
+#define LINK_OUTBOX_BYTES (4 * MIB)
+#define LINK_MAX_MESSAGE_BYTES (16 * MIB)
+#define LINK_LEASE_MS 45000
+
 /* Policies */
 #define MAX_SECRET_BYTES (16 * KIB)
 #define MIN_MASKED_BYTES 8

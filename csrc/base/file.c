@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,6 +52,13 @@ int file_write_all(int fd, slice_t bytes) {
     bytes = slice_skip(bytes, (size_t)written);
   }
   return 0;
+}
+
+int file_in_memory(slice_t bytes) {
+  int fd = memfd_create("bridge", MFD_CLOEXEC);
+  int error = fd < 0 ? -errno : file_write_all(fd, bytes);
+  if (error) file_close(&fd);
+  return error ? error : fd;
 }
 
 const char *file_error_text(int error) {

@@ -19,5 +19,8 @@ int file_read(int folder, const char *path, int flags, size_t limit, buffer_t *o
 
 int file_write_all(int fd, slice_t bytes);
 
+/* Returns the descriptor of a file that holds `bytes`, and exists only in memory. */
+int file_in_memory(slice_t bytes);
+
 /* strerror, with the meanings above. */
 const char *file_error_text(int error);

@@ -4,8 +4,9 @@
 
 int bind_open_core(lua_State *L) {
   static const luaL_Reg tables[] = {
-      {"loop", bind_open_loop},       {"json", bind_open_json},   {"policy", bind_open_policy},
-      {"process", bind_open_process}, {"relay", bind_open_relay}, {"system", bind_open_system},
+      {"loop", bind_open_loop},     {"json", bind_open_json},       {"link", bind_open_link},
+      {"policy", bind_open_policy}, {"process", bind_open_process}, {"relay", bind_open_relay},
+      {"system", bind_open_system},
   };
   lua_newtable(L);
   for (size_t i = 0; i < COUNT_OF(tables); i++) {

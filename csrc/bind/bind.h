@@ -25,6 +25,7 @@ int luaopen_bridge_core(lua_State *L);
 int bind_open_confine(lua_State *L);
 int bind_open_json(lua_State *L);
 int bind_open_launch(lua_State *L);
+int bind_open_link(lua_State *L);
 int bind_open_loop(lua_State *L);
 int bind_open_policy(lua_State *L);
 int bind_open_process(lua_State *L);

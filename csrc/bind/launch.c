@@ -43,10 +43,8 @@ static int start(lua_State *L) {
   launch_spec_t spec = {0};
   luaL_checktype(L, 1, LUA_TTABLE);
   luaL_checkstack(L, 24, NULL);
-  lua_getfield(L, 1, "guest");
-  spec.guest = bind_check_text(L, -1);
-  lua_getfield(L, 1, "plan");
-  spec.plan = bind_check_slice(L, -1);
+  if (lua_getfield(L, 1, "guest") != LUA_TNIL) spec.guest = bind_check_text(L, -1);
+  if (lua_getfield(L, 1, "plan") != LUA_TNIL) spec.plan = bind_check_slice(L, -1);
   lua_getfield(L, 1, "terminal");
   spec.has_terminal = lua_toboolean(L, -1);
   spec.stdio[0] = read_stdio(L, "stdin", &(output_spec_t){0});
@@ -86,12 +84,12 @@ static int status(lua_State *L) {
   return 1;
 }
 
-static int take_doors(lua_State *L) {
+static int take_descriptors(lua_State *L) {
   launch_t *launch = check_launch(L);
-  lua_createtable(L, (int)launch->door_count, 0);
-  for (; launch->door_count; launch->door_count--) {
-    lua_pushinteger(L, launch->doors[launch->door_count - 1]);
-    lua_rawseti(L, -2, (lua_Integer)launch->door_count);
+  lua_createtable(L, (int)launch->descriptor_count, 0);
+  for (; launch->descriptor_count; launch->descriptor_count--) {
+    lua_pushinteger(L, launch->descriptors[launch->descriptor_count - 1]);
+    lua_rawseti(L, -2, (lua_Integer)launch->descriptor_count);
   }
   return 1;
 }
@@ -156,7 +154,7 @@ static int close_launch(lua_State *L) {
 int bind_open_launch(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"status", status},
-      {"take_doors", take_doors},
+      {"take_descriptors", take_descriptors},
       {"terminate", terminate},
       {"resize", resize},
       {"write", write_input},

@@ -1,6 +1,6 @@
-/* core.process: child processes. */
+/* core.process: bridge's own helper commands. */
 #include "bind/bind.h"
-#include "proc/child.h"
+#include "proc/command.h"
 
 #define PROCESS "bridge.process"
 
@@ -21,23 +21,29 @@ static int process_start(lua_State *L) {
                 "bad fds");
   for (; lua_rawgeti(L, -1, spec.fd_count + 1) != LUA_TNIL && spec.fd_count < CHILD_MAX_FDS;
        lua_pop(L, 1))
-    spec.fds[spec.fd_count++] = bind_check_int(L, -1);
-  child_t *child = NULL;
+    spec.fds[spec.fd_count++] = lua_isinteger(L, -1) ? bind_check_int(L, -1) : COMMAND_PIPE;
+  slice_t input = lua_getfield(L, 1, "input") == LUA_TNIL ? SLICE("") : bind_check_slice(L, -1);
+  size_t tail = lua_getfield(L, 1, "tail") == LUA_TNIL ? 0 : (size_t)bind_check_int(L, -1);
+  command_t *command = NULL;
   loop_t *loop = &bind_runtime(L)->loop;
   void **handle = bind_new_handle(L, PROCESS);
-  int error = child_start(loop, &spec, &child);
-  *handle = child;
+  int error = command_start(loop, spec, input, tail, &command);
+  *handle = command;
   return error ? bind_fail(L, error) : 1;
 }
 
+static const child_t *check_child(lua_State *L) {
+  return ((const command_t *)bind_check_handle(L, 1, PROCESS))->child;
+}
+
 static int process_pid(lua_State *L) {
-  lua_pushinteger(L, ((const child_t *)bind_check_handle(L, 1, PROCESS))->pid);
+  lua_pushinteger(L, check_child(L)->pid);
   return 1;
 }
 
 /* Nothing while it runs. */
 static int process_exit(lua_State *L) {
-  const child_t *child = bind_check_handle(L, 1, PROCESS);
+  const child_t *child = check_child(L);
   if (child->poller) return 0;
   lua_newtable(L);
   bind_set_integer(L, child->code < 0 ? "signal" : "code",
@@ -45,20 +51,33 @@ static int process_exit(lua_State *L) {
   return 1;
 }
 
+/* The tail of output 1 or 2, and whether it has ended. */
+static int process_output(lua_State *L) {
+  const command_t *command = bind_check_handle(L, 1, PROCESS);
+  int index = bind_check_int(L, 2) - 1;
+  luaL_argcheck(L, (index == 0 || index == 1) && command->has_output[index], 2, "no such output");
+  bind_push_slice(L, output_read_from(&command->outputs[index], 0, &(bool){false}));
+  lua_pushboolean(L, !command->outputs[index].stream);
+  return 2;
+}
+
 static int process_signal(lua_State *L) {
-  child_signal(bind_check_handle(L, 1, PROCESS), bind_check_int(L, 2));
+  child_signal(check_child(L), bind_check_int(L, 2));
   return 0;
 }
 
 static int process_close(lua_State *L) {
-  child_t *child = bind_take_handle(L, PROCESS);
-  if (child) child_close(child);
+  command_t *command = bind_take_handle(L, PROCESS);
+  if (command) command_close(command);
   return 0;
 }
 
 int bind_open_process(lua_State *L) {
-  static const luaL_Reg methods[] = {
-      {"pid", process_pid}, {"exit", process_exit}, {"signal", process_signal}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"pid", process_pid},
+                                     {"exit", process_exit},
+                                     {"output", process_output},
+                                     {"signal", process_signal},
+                                     {NULL, NULL}};
   static const luaL_Reg functions[] = {{"start", process_start}, {NULL, NULL}};
   bind_define_handle(L, PROCESS, methods, process_close);
   luaL_newlib(L, functions);

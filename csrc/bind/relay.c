@@ -79,8 +79,8 @@ static int serve_queue(lua_State *L) {
 }
 
 static int forward_http2(lua_State *L) {
-  h2_client_attach(check_backless_gateway(L), STDIN_FILENO, STDOUT_FILENO, bind_check_text(L, 2),
-                   bind_check_int(L, 3));
+  h2_client_attach(check_backless_gateway(L), bind_check_int(L, 2), bind_check_int(L, 3),
+                   bind_check_text(L, 4), bind_check_int(L, 5));
   return 0;
 }
 
@@ -93,6 +93,11 @@ static int forward_queue(lua_State *L) {
 /* The end of stdin tells a queue's gateway that its host is gone. */
 static int watch_stdin(lua_State *L) {
   return bind_result(L, relay_watch_lifeline(bind_check_relay(L, 1), STDIN_FILENO));
+}
+
+static int rely_on_link(lua_State *L) {
+  bind_check_relay(L, 1)->is_on_link = true;
+  return 0;
 }
 
 static int set_policy(lua_State *L) {
@@ -131,6 +136,7 @@ int bind_open_relay(lua_State *L) {
       {"forward_http2", forward_http2},
       {"forward_queue", forward_queue},
       {"set_policy", set_policy},
+      {"rely_on_link", rely_on_link},
       {"status", status},
       {"stop", stop},
       {"watch_stdin", watch_stdin},

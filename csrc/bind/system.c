@@ -1,11 +1,14 @@
 /* core.system: what the Lua side needs of sockets and the process; files.c adds the rest. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <llhttp.h>
 #include <nghttp2/nghttp2.h>
+#include <pty.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/token.h"
@@ -68,12 +71,49 @@ static int system_shipped_policies(lua_State *L) {
   return 1;
 }
 
-static int system_socket_pair(lua_State *L) {
-  int fds[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds)) return bind_fail(L, -errno);
+static int push_pair(lua_State *L, int failed, const int fds[2]) {
+  if (failed) return bind_fail(L, -errno);
   lua_pushinteger(L, fds[0]);
   lua_pushinteger(L, fds[1]);
   return 2;
+}
+
+static int system_socket_pair(lua_State *L) {
+  int fds[2];
+  return push_pair(L, socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds), fds);
+}
+
+static int system_pipe(lua_State *L) {
+  int fds[2];
+  return push_pair(L, pipe2(fds, O_CLOEXEC), fds);
+}
+
+/* Returns the master and the slave. */
+static int system_open_terminal(lua_State *L) {
+  int fds[2];
+  return push_pair(L, openpty(&fds[0], &fds[1], NULL, NULL, NULL), fds);
+}
+
+/* (descriptor) gives rows and columns; (descriptor, rows, columns) sets them. */
+static int system_terminal_size(lua_State *L) {
+  struct winsize size = {.ws_row = (uint16_t)luaL_optinteger(L, 2, 0),
+                         .ws_col = (uint16_t)luaL_optinteger(L, 3, 0)};
+  int failed = ioctl(bind_check_int(L, 1), lua_gettop(L) > 1 ? TIOCSWINSZ : TIOCGWINSZ, &size);
+  return push_pair(L, failed, (int[]){size.ws_row, size.ws_col});
+}
+
+static int push_descriptor(lua_State *L, int fd) {
+  lua_pushinteger(L, fd);
+  return fd < 0 ? bind_fail(L, fd) : 1;
+}
+
+static int system_duplicate(lua_State *L) {
+  int fd = fcntl(bind_check_int(L, 1), F_DUPFD_CLOEXEC, 3);
+  return push_descriptor(L, fd < 0 ? -errno : fd);
+}
+
+static int system_file_in_memory(lua_State *L) {
+  return push_descriptor(L, file_in_memory(bind_check_slice(L, 1)));
 }
 
 /* Returns a descriptor and the port. */
@@ -91,7 +131,8 @@ static int system_listen_unix(lua_State *L) {
   if (path.size >= sizeof address.sun_path) return bind_fail(L, -ENAMETOOLONG);
   memcpy(address.sun_path, path.data, path.size);
   int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, 1) == 0) {
+  if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+      listen(fd, SOMAXCONN) == 0) {
     lua_pushinteger(L, fd);
     return 1;
   }
@@ -128,7 +169,12 @@ int bind_open_system(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"close", system_close},
       {"digest", system_digest},
+      {"duplicate", system_duplicate},
       {"environment", system_environment},
+      {"file_in_memory", system_file_in_memory},
+      {"open_terminal", system_open_terminal},
+      {"pipe", system_pipe},
+      {"terminal_size", system_terminal_size},
       {"listen", system_listen},
       {"listen_unix", system_listen_unix},
       {"log", system_log},

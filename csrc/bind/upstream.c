@@ -11,8 +11,15 @@ static int attach(lua_State *L) {
   return 0;
 }
 
+static int sha256(lua_State *L) {
+  unsigned char digest[SHA256_BYTES];
+  if (!tls_sha256(bind_check_slice(L, 1), digest)) return luaL_error(L, "OpenSSL has no SHA-256");
+  lua_pushlstring(L, (const char *)digest, sizeof digest);
+  return 1;
+}
+
 __attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"attach", attach}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"attach", attach}, {"sha256", sha256}, {NULL, NULL}};
   bind_open_core(L);
   bind_open_confine(L);
   lua_setfield(L, -2, "confine");

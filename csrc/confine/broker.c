@@ -22,8 +22,8 @@ typedef union {
 static uint16_t wanted_port(const struct seccomp_notif *call) {
   address_t address = {0};
   size_t size = size_min(call->data.args[2] & UINT32_MAX, sizeof address);
-  struct iovec theirs = {(void *)(uintptr_t)call->data.args[1],
-                         size}; // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process
+  struct iovec theirs = {(void *)(uintptr_t)call->data.args[1], size};
   if (process_vm_readv((pid_t)call->pid, &(struct iovec){&address, size}, 1, &theirs, 1, 0) < 0)
     return 0;
   uint32_t loopback = htonl(INADDR_LOOPBACK);

@@ -328,6 +328,7 @@ void h2_server_attach(relay_t *relay, int input, int output, const char *nonce) 
   relay->front_type = &type;
   relay->front = server;
   relay->starting++;
-  alarm_set(relay->loop, &server->greeting_alarm, H2_GREETING_MS);
+  alarm_set(relay->loop, &server->greeting_alarm,
+            relay->is_on_link ? LINK_LEASE_MS : H2_GREETING_MS);
   session_open(&server->session, relay, input, output);
 }

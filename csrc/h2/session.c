@@ -185,7 +185,8 @@ void session_start(session_t *session, nghttp2_session_callbacks *callbacks, boo
   nghttp2_session_callbacks_del(callbacks);
   /* Each stream's own window holds back its sender, so that one stream never blocks another. */
   nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0, 1 << 30);
-  alarm_set(session->relay->loop, &session->ping_alarm, H2_PING_MS);
+  if (!session->relay->is_on_link)
+    alarm_set(session->relay->loop, &session->ping_alarm, H2_PING_MS);
   session_schedule_send(session);
 }
 

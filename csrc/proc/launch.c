@@ -1,18 +1,19 @@
 #include "proc/launch.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "io/copier.h"
 #include "proc/control.h"
 
 /* Time for a `tee` behind an inherited output, whose end we cannot see, to finish. */
 #define STRAGGLER_MS 100
 /* Time to read what dead processes left in a pipe. */
 #define LAST_OUTPUT_MS 1000
+#define LAST_REMOTE_OUTPUT_MS 30000
 
 static bool is_collecting(const launch_t *launch, int index) {
   return launch->has_output[index] && launch->outputs[index].stream &&
@@ -21,7 +22,7 @@ static bool is_collecting(const launch_t *launch, int index) {
 
 bool launch_is_over(const launch_t *launch) {
   return !launch->control && !is_collecting(launch, 0) && !is_collecting(launch, 1) &&
-         !launch->terminal.splice;
+         !launch->terminal.splice && !launch->copying;
 }
 
 static void send_signal(launch_t *launch, int signal) {
@@ -32,6 +33,17 @@ static void send_signal(launch_t *launch, int signal) {
 
 void launch_terminate(launch_t *launch, int signal) {
   if (!launch->sent_signal) send_signal(launch, signal);
+  if (!launch->control && launch->copying && !launch->is_cancelled)
+    alarm_set(launch->loop, &launch->drain_alarm, LAST_OUTPUT_MS);
+  launch->is_cancelled = true;
+}
+
+static void stop_copying(void *owner, int fd) {
+  (void)fd;
+  launch_t *launch = owner;
+  poller_close(launch->copying);
+  launch->copying = NULL;
+  loop_wake(launch->loop);
 }
 
 static bool has_open_pipe(const launch_t *launch) {
@@ -41,6 +53,10 @@ static bool has_open_pipe(const launch_t *launch) {
 static void on_drained(alarm_t *alarm) {
   launch_t *launch = CONTAINER_OF(alarm, launch_t, drain_alarm);
   send_signal(launch, SIGTERM);
+  if (launch->is_remote && launch->control)
+    return; /* output from within the grace may be on its way */
+  /* A slow reader of our own outputs is waited for, unless the launch is being ended. */
+  if (launch->is_cancelled || launch->timed_out) stop_copying(launch, -1);
   for (int i = 0; i < 2; i++)
     if (is_collecting(launch, i)) output_cut(&launch->outputs[i]);
   if (!launch->control) terminal_close(&launch->terminal);
@@ -67,16 +83,18 @@ static void on_command_exit(launch_t *launch, int status) {
 static void on_control_end(launch_t *launch) {
   poller_close(launch->control);
   launch->control = NULL;
-  child_leave(launch->guard);
+  if (launch->guard) child_leave(launch->guard);
   launch->guard = NULL;
   input_close(&launch->input);
-  alarm_set(launch->loop, &launch->drain_alarm, size_max(launch->grace_ms, LAST_OUTPUT_MS));
+  bool is_patient = launch->is_remote && !launch->is_cancelled && !launch->timed_out;
+  alarm_set(launch->loop, &launch->drain_alarm,
+            size_max(launch->grace_ms, is_patient ? LAST_REMOTE_OUTPUT_MS : LAST_OUTPUT_MS));
   if (!launch->started) terminal_close(&launch->terminal);
 }
 
 static void take_message(launch_t *launch, const control_message_t *message, int passed) {
-  if (passed >= 0 && launch->door_count < MAX_LAUNCH_DOORS)
-    launch->doors[launch->door_count++] = passed;
+  if (passed >= 0 && launch->descriptor_count < MAX_LAUNCH_DESCRIPTORS)
+    launch->descriptors[launch->descriptor_count++] = passed;
   else
     file_close(&passed);
   if (message->kind == CONTROL_STARTED) {
@@ -128,20 +146,15 @@ static int open_stdio(launch_t *launch, const launch_spec_t *spec, int index, in
 
 static int open_control(launch_t *launch) {
   int pair[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair)) return -errno;
+  /* A link carries streams. The messages have one size, and so keep their bounds there too. */
+  if (socketpair(AF_UNIX, (launch->is_remote ? SOCK_STREAM : SOCK_SEQPACKET) | SOCK_CLOEXEC, 0,
+                 pair))
+    return -errno;
   launch->control_fd = pair[0];
   launch->control = poller_new(launch->loop, pair[0], on_control, launch);
   if (launch->control) return pair[1];
   close(pair[1]);
   return -EMFILE;
-}
-
-/* In memory, because argv is there for every user to read. */
-static int open_plan(slice_t plan) {
-  int fd = memfd_create("bridge-plan", MFD_CLOEXEC);
-  int error = fd < 0 ? -errno : file_write_all(fd, plan);
-  if (error) file_close(&fd);
-  return error ? error : fd;
 }
 
 static int start_guard(launch_t *launch, const launch_spec_t *spec) {
@@ -153,7 +166,7 @@ static int start_guard(launch_t *launch, const launch_spec_t *spec) {
   SCOPED_FD output = open_stdio(launch, spec, 1, terminal);
   SCOPED_FD errors = open_stdio(launch, spec, 2, terminal);
   SCOPED_FD control = open_control(launch);
-  SCOPED_FD plan = open_plan(spec->plan);
+  SCOPED_FD plan = file_in_memory(spec->plan); /* argv is there for every user to read */
   child_spec_t guard = {.program = spec->guest,
                         .argv = (char *[]){"bridge-guest", "keep", NULL},
                         .env = (char *[]){NULL},
@@ -165,12 +178,48 @@ static int start_guard(launch_t *launch, const launch_spec_t *spec) {
   return child_start(launch->loop, &guard, &launch->guard);
 }
 
+/* A link needs a pipe, so a thread stands between that and anything else. */
+static int open_remote_stdio(launch_t *launch, const launch_spec_t *spec, int index, int done) {
+  int ends[2], own = open_stdio(launch, spec, index, -1);
+  if (own < 0 || spec->stdio[index] == STDIO_PIPE) return own;
+  if (pipe2(ends, O_CLOEXEC)) {
+    close(own);
+    return -EMFILE;
+  }
+  int error = index == 0 ? copier_start(own, ends[1], -1)
+                         : copier_start(ends[0], own, fcntl(done, F_DUPFD_CLOEXEC, 0));
+  if (error) close(ends[index != 0]);
+  return error ? error : ends[index != 0];
+}
+
+static int open_remote_ends(launch_t *launch, const launch_spec_t *spec) {
+  int done[2];
+  if (pipe2(done, O_CLOEXEC)) return -errno;
+  SCOPED_FD done_writer = done[1];
+  launch->copying = poller_new(launch->loop, done[0], stop_copying, launch);
+  for (int i = 0; i <= KEEPER_CONTROL_FD; i++) {
+    bool is_terminal = i < KEEPER_CONTROL_FD && spec->has_terminal &&
+                       spec->stdio[i] == STDIO_INHERITED && isatty(i);
+    int fd = -1;
+    if (i == KEEPER_CONTROL_FD)
+      fd = open_control(launch);
+    else if (!is_terminal)
+      fd = open_remote_stdio(launch, spec, i, done_writer);
+    else if (i == 0)
+      fd = terminal_open_remote(&launch->terminal, launch->loop, on_output_end, launch);
+    if (fd < 0 && !(is_terminal && i > 0)) return fd;
+    launch->descriptors[launch->descriptor_count++] = fd;
+  }
+  return 0;
+}
+
 int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **result) {
   launch_t *launch = NEW(launch_t);
   launch->loop = loop;
   launch->grace_ms = spec->grace_ms;
   launch->drain_alarm.ring = on_drained;
-  int error = start_guard(launch, spec);
+  launch->is_remote = !spec->guest;
+  int error = (spec->guest ? start_guard : open_remote_ends)(launch, spec);
   if (error) {
     launch_close(launch);
     return error;
@@ -180,6 +229,7 @@ int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **result) {
 }
 
 void launch_close(launch_t *launch) {
+  poller_close(launch->copying);
   poller_close(launch->control);
   if (launch->guard) child_leave(launch->guard);
   alarm_cancel(launch->loop, &launch->drain_alarm);
@@ -187,7 +237,7 @@ void launch_close(launch_t *launch) {
   terminal_close(&launch->terminal);
   for (int i = 0; i < 2; i++)
     if (launch->has_output[i]) output_free(&launch->outputs[i]);
-  for (size_t i = 0; i < launch->door_count; i++) close(launch->doors[i]);
+  for (size_t i = 0; i < launch->descriptor_count; i++) file_close(&launch->descriptors[i]);
   free(launch->failure);
   free(launch);
 }

@@ -7,11 +7,13 @@
 #include "proc/output.h"
 #include "proc/terminal.h"
 
-#define MAX_LAUNCH_DOORS 64
+#define MAX_LAUNCH_DESCRIPTORS 64
 
 typedef enum { STDIO_CLOSED, STDIO_INHERITED, STDIO_PIPE } stdio_t;
 
 typedef struct {
+  /* NULL: the keeper is elsewhere. `descriptors` then holds what it would have been given: stdin,
+   * stdout, stderr and control, with -1 for an output that is the terminal on stdin. */
   const char *guest;
   slice_t plan; /* see main/launcher.c */
   stdio_t stdio[3];
@@ -34,8 +36,12 @@ typedef struct {
   int sent_signal; /* the latest that the keeper was asked for, or 0 */
   alarm_t drain_alarm;
 
-  int doors[MAX_LAUNCH_DOORS]; /* listening sockets inside the sandbox, until they are taken */
-  size_t door_count;
+  /* The doors' listening sockets, or a remote keeper's ends, until they are taken. */
+  int descriptors[MAX_LAUNCH_DESCRIPTORS];
+  size_t descriptor_count;
+  bool is_remote;
+  poller_t *copying; /* while a remote launch's inherited outputs are being written */
+  bool is_cancelled;
   bool started, exited, timed_out;
   bool is_clear; /* there is proof that nothing is left */
   int status;    /* the command's wait status */

@@ -22,12 +22,7 @@ static void on_splice_end(void *owner) {
   terminal->on_end(terminal->owner);
 }
 
-int terminal_open(terminal_t *terminal, loop_t *loop, void (*on_end)(void *), void *owner) {
-  int slave;
-  *terminal = (terminal_t){.on_end = on_end, .owner = owner};
-  if (tcgetattr(STDIN_FILENO, &terminal->saved) ||
-      openpty(&terminal->master, &slave, NULL, &terminal->saved, NULL))
-    return -errno;
+static int join(terminal_t *terminal, loop_t *loop, int slave) {
   fcntl(terminal->master, F_SETFD, FD_CLOEXEC);
   stream_t *keys = NULL, *screen = NULL, *master = NULL;
   int error = stream_open(loop, STDIN_FILENO, &keys);
@@ -44,6 +39,25 @@ int terminal_open(terminal_t *terminal, loop_t *loop, void (*on_end)(void *), vo
                                 on_splice_end, terminal);
   terminal_copy_size(terminal);
   return slave;
+}
+
+int terminal_open(terminal_t *terminal, loop_t *loop, void (*on_end)(void *), void *owner) {
+  int slave;
+  *terminal = (terminal_t){.on_end = on_end, .owner = owner};
+  if (tcgetattr(STDIN_FILENO, &terminal->saved) ||
+      openpty(&terminal->master, &slave, NULL, &terminal->saved, NULL))
+    return -errno;
+  return join(terminal, loop, slave);
+}
+
+int terminal_open_remote(terminal_t *terminal, loop_t *loop, void (*on_end)(void *), void *owner) {
+  int pair[2];
+  *terminal = (terminal_t){.on_end = on_end, .owner = owner};
+  if (tcgetattr(STDIN_FILENO, &terminal->saved) ||
+      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+    return -errno;
+  terminal->master = pair[0];
+  return join(terminal, loop, pair[1]);
 }
 
 void terminal_start(terminal_t *terminal) {

@@ -20,6 +20,9 @@ bool terminal_is_ours(void);
 /* Returns the command's end, or an error. `on_end` follows the last of its output. */
 int terminal_open(terminal_t *terminal, loop_t *loop, void (*on_end)(void *), void *owner);
 
+/* Likewise, but the end is a socket, for a link to join to a terminal on the far side. */
+int terminal_open_remote(terminal_t *terminal, loop_t *loop, void (*on_end)(void *), void *owner);
+
 /* Until this, what the user has typed stays unread. */
 void terminal_start(terminal_t *terminal);
 

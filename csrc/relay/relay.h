@@ -67,7 +67,8 @@ struct relay {
   size_t exchange_count;
   struct receipts *receipts; /* NULL in a gateway */
   bool is_gateway;
-  terms_t pinned; /* a gateway's own settings, which outrank its host's; zero if unset */
+  bool is_on_link; /* which notices loss by itself, and for which each ping may cost a command */
+  terms_t pinned;  /* a gateway's own settings, which outrank its host's; zero if unset */
 
   stream_t *lifeline;
 

@@ -91,4 +91,8 @@ tls_result_t tls_read(tls_t *tls, char *bytes, size_t capacity, size_t *size) {
 
 const char *tls_error_text(const tls_t *tls) { return tls->error ? tls->error : "TLS failed"; }
 
+bool tls_sha256(slice_t bytes, unsigned char digest[SHA256_BYTES]) {
+  return SHA256((const unsigned char *)bytes.data, bytes.size, digest) != NULL;
+}
+
 const char *tls_library_version(void) { return OpenSSL_version(OPENSSL_VERSION_STRING); }

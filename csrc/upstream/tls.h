@@ -22,4 +22,7 @@ tls_result_t tls_read(tls_t *tls, char *bytes, size_t capacity, size_t *size);
 /* Why the last call returned TLS_FAILED. */
 const char *tls_error_text(const tls_t *tls);
 
+#define SHA256_BYTES 32
+bool tls_sha256(slice_t bytes, unsigned char digest[SHA256_BYTES]);
+
 const char *tls_library_version(void);

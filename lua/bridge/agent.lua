@@ -70,7 +70,8 @@ function Agent.admit(sandbox, name, spec)
   local doors
   doors, problem, fault = Doors.open(
     policies,
-    { transport = spec.transport, queue = spec.queue, state = sandbox.spec.state }
+    sandbox.place.door_options and sandbox.place:door_options()
+      or { transport = spec.transport, queue = spec.queue, state = sandbox.spec.state }
   )
   if not doors then
     return nil, problem, fault
@@ -91,7 +92,7 @@ end
 ---@return table<string, string|false>
 local function build_environment(agent, own)
   local ours = environment.without_secrets(agent.sandbox.policies)
-  local variables = agent.sandbox.place:environment(ours) --[[@as table<string, string|false>]]
+  local variables = agent.sandbox.place:environment(ours, agent.sandbox.policies) --[[@as table<string, string|false>]]
   variables.HOME = agent.home or variables.HOME
   for _, door in ipairs(agent.doors) do
     for _, name in ipairs(door.policy.summary.pass) do

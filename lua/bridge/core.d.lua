@@ -33,18 +33,42 @@ core.policy = {}
 ---@class bridge.core.Process
 ---@field pid fun(self: bridge.core.Process): integer
 ---@field exit fun(self: bridge.core.Process): { code?: integer, signal?: integer }?
+---@field output fun(self: bridge.core.Process, output: integer): string, boolean its tail, and whether it has ended
 ---@field signal fun(self: bridge.core.Process, signal: integer)
 ---@field close fun(self: bridge.core.Process)
 
 ---@class bridge.core.ProcessSpec
 ---@field argv string[]
 ---@field env string[]
----@field fds integer[]
+---@field fds (integer|"pipe")[]
+---@field input? string for a pipe on stdin
+---@field tail? integer bytes kept of a pipe on an output
 ---@field own_group? boolean
 
 ---@class bridge.core.process
 ---@field start fun(spec: bridge.core.ProcessSpec): bridge.core.Process?, string?, string?
 core.process = {}
+
+---@class bridge.core.Link
+---@field attach fun(self: bridge.core.Link, channel: integer, fd: integer): true?, string?
+---@field detach fun(self: bridge.core.Link, channel: integer)
+---@field send fun(self: bridge.core.Link, message: string): true?, string?
+---@field peek fun(self: bridge.core.Link): string? the next message; nothing passes until it is dropped
+---@field drop fun(self: bridge.core.Link)
+---@field status fun(self: bridge.core.Link): { failure?: string, noise?: string, has_news: boolean, received: integer }
+---@field fail fun(self: bridge.core.Link, reason: string)
+---@field write_batch fun(self: bridge.core.Link, wait_ms: integer): string
+---@field read_batch fun(self: bridge.core.Link, batch: string): boolean
+---@field close fun(self: bridge.core.Link)
+
+---@class bridge.core.link
+---@field over_stream fun(input: integer, output: integer, first: string, marker?: string): bridge.core.Link
+---@field over_depot fun(listener: integer): bridge.core.Link
+---@field over_batches fun(): bridge.core.Link
+---@field visit_depot fun(socket: string, batch: string): string?, string?, string?
+---@field to_base64 fun(bytes: string): string
+---@field stop string
+core.link = {}
 
 ---@class bridge.core.RelayStatus
 ---@field ready boolean
@@ -58,7 +82,8 @@ core.process = {}
 ---@field drop_listener fun(self: bridge.core.Relay, fd: integer)
 ---@field serve_http2 fun(self: bridge.core.Relay, input: integer, output: integer, nonce: string)
 ---@field serve_queue fun(self: bridge.core.Relay, queue: string, journal: string): boolean, string?
----@field forward_http2 fun(self: bridge.core.Relay, nonce: string, port: integer)
+---@field forward_http2 fun(self: bridge.core.Relay, input: integer, output: integer, nonce: string, port: integer)
+---@field rely_on_link fun(self: bridge.core.Relay)
 ---@field forward_queue fun(self: bridge.core.Relay, queue: string, poll_ms: integer, depth: integer)
 ---@field watch_stdin fun(self: bridge.core.Relay): true?, string?
 ---@field set_policy fun(self: bridge.core.Relay, policy: bridge.core.Policy)
@@ -95,7 +120,7 @@ core.confine = {}
 
 ---@class bridge.core.Launch
 ---@field status fun(self: bridge.core.Launch): bridge.core.LaunchStatus
----@field take_doors fun(self: bridge.core.Launch): integer[]
+---@field take_descriptors fun(self: bridge.core.Launch): integer[]
 ---@field terminate fun(self: bridge.core.Launch, signal: integer)
 ---@field resize fun(self: bridge.core.Launch)
 ---@field write fun(self: bridge.core.Launch, data: string)
@@ -122,12 +147,18 @@ core.proxy = {}
 
 ---@class bridge.core.upstream
 ---@field attach fun(relay: bridge.core.Relay)
+---@field sha256 fun(bytes: string): string
 ---@field openssl_version string
 core.upstream = {}
 
 ---@class bridge.core.system
 ---@field close fun(fd: integer): true?, string?
 ---@field digest fun(text: string): integer
+---@field duplicate fun(fd: integer): integer?, string?
+---@field file_in_memory fun(text: string): integer?, string?
+---@field open_terminal fun(): integer?, any the master and the slave
+---@field pipe fun(): integer?, any
+---@field terminal_size fun(fd: integer, rows?: integer, columns?: integer): integer?, any
 ---@field environment fun(): table<string, string>
 ---@field kind fun(path: string): "file"|"folder"|"other"|nil, any, any then its mode and owner
 ---@field list_folder fun(path: string): string[]?, string?

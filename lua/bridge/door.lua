@@ -9,6 +9,7 @@ local temporary = require "bridge.temporary"
 local wait = require "bridge.wait"
 
 local GATEWAY_START_SECONDS = 10
+local FAR_START_SECONDS = 45
 local GATEWAY_MARGIN_MS = 5000
 local READY_POLL_SECONDS = 0.002
 local GATEWAY_STOP_SECONDS = 4
@@ -24,6 +25,7 @@ local MODES = { http2 = "http2_v1", queue = "queue_v1" }
 ---@field queue? string
 ---@field state? string
 ---@field environment table<string, string> for the gateway
+---@field open_far_gateway? fun(token: string, nonce: string): integer, integer the channel to it
 
 ---@class bridge.Door: bridge.PolicyHolder
 ---@field transport bridge.Transport
@@ -127,6 +129,20 @@ function transports.http2(door, options)
   return ok and (port ~= 0 and port or door.relay:status().gateway_port), problem
 end
 
+---However the link travels, a gateway on its far side speaks HTTP/2 inside it.
+---@param door bridge.Door
+---@param options bridge.DoorOptions
+---@return integer?
+---@return string? error
+local function open_far(door, options)
+  local nonce = core.system.token()
+  local input, output = options.open_far_gateway(door.token, nonce)
+  door.relay:rely_on_link()
+  door.relay:serve_http2(input, output, nonce)
+  local ok, problem = host.await_ready(door.relay, FAR_START_SECONDS)
+  return ok and door.relay:status().gateway_port, problem
+end
+
 ---The gateway's ready.json is the sandbox's word, so only a port is taken from it.
 ---@param path string
 ---@return integer?
@@ -181,8 +197,9 @@ function Door.open(policy, options)
   local token = core.system.token()
   local door = setmetatable({ policy = policy, transport = options.transport, token = token }, Door)
   -- Envelopes carry no token: the gateway has checked it, and the folder is the sandbox's anyway.
-  door.relay = host.new_relay(policy, options.transport ~= "queue" and token or nil)
-  local port, problem = transports[options.transport](door, options)
+  local open = options.open_far_gateway and open_far or transports[options.transport]
+  door.relay = host.new_relay(policy, open ~= transports.queue and token or nil)
+  local port, problem = open(door, options)
   if not port then
     door:close()
     return nil, problem or "the gateway did not report its port"

@@ -10,7 +10,7 @@ Doors.__index = Doors
 
 ---The port, the gateway and the queue are the first door's.
 ---@param policies bridge.Policy[]
----@param options { transport?: bridge.Transport, address?: string, port?: integer, gateway?: string, queue?: string, state?: string }
+---@param options table those of a bridge.DoorOptions, but for `environment`
 ---@return bridge.Doors?
 ---@return string? error
 ---@return bridge.Fault?
@@ -26,6 +26,7 @@ function Doors.open(policies, options)
     local own = {
       transport = transport,
       address = options.address,
+      open_far_gateway = options.open_far_gateway,
       environment = environment.without_secrets(policies),
     }
     if index == 1 then

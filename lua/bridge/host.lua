@@ -20,10 +20,11 @@ function host.new_relay(policy, token)
 end
 
 ---@param relay bridge.core.Relay
+---@param seconds? number
 ---@return true?
 ---@return string? error
-function host.await_ready(relay)
-  local status = wait(START_SECONDS, function()
+function host.await_ready(relay, seconds)
+  local status = wait(seconds or START_SECONDS, function()
     local now = relay:status()
     return (now.ready or now.failure) and now
   end)

@@ -33,6 +33,7 @@ local PROOF_SECONDS = 5
 
 ---@class bridge.Running
 ---@field process bridge.core.Launch
+---@field resize? fun() instead of the process's own
 ---@field on_over? fun() gives back what the provider holds for it
 
 ---@class bridge.Outcome
@@ -45,6 +46,7 @@ local PROOF_SECONDS = 5
 ---@field stdout? bridge.Pipe|bridge.Collected
 ---@field stderr? bridge.Pipe|bridge.Collected
 ---@field package agent bridge.Agent
+---@field package ended_whole? boolean before any loss of the place, which cuts outputs short
 ---@field package job bridge.Job
 ---@field package running bridge.Running
 local Launch = {}
@@ -99,7 +101,9 @@ end
 function Launch:settle()
   local status = self.running.process:status()
   if status.over and self.agent.launches[self] then
+    local place = self.agent.sandbox.place
     self.agent.launches[self] = nil
+    self.ended_whole = not (place.failure and place:failure())
     if self.running.on_over then
       self.running.on_over()
     end
@@ -118,8 +122,12 @@ function Launch:wait(seconds)
   local status = wait(expect.deadline(seconds, longest), function()
     return self:settle()
   end)
+  local place = self.agent.sandbox.place
+  local lost = place.failure and place:failure()
   if not status then
     return nil, "timeout"
+  elseif lost and not (status.clear and self.ended_whole) then
+    return nil, lost
   elseif not status.clear then
     return nil, "the command's keeper and guard were killed, so there is no proof that it has ended"
   elseif not (status.code or status.signal) then
@@ -146,7 +154,11 @@ end
 
 ---Passes a change in the size of the user's terminal on to the command's.
 function Launch:resize()
-  self.running.process:resize()
+  if self.running.resize then
+    self.running.resize()
+  else
+    self.running.process:resize()
+  end
 end
 
 ---A likely cause for an exit code, if the provider knows of one.

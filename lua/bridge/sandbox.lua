@@ -5,7 +5,11 @@ local expect = require "bridge.expect"
 local temporary = require "bridge.temporary"
 
 ---@class bridge.SandboxSpec
----@field provider? "local"|"none"
+---@field provider? "local"|"none"|"shell" the last if there is a `via`
+---@field via? string
+---@field guest? string
+---@field remote_dir? string
+---@field command_timeout? number
 ---@field cwd? string
 ---@field read? string[]
 ---@field write? string[]
@@ -19,7 +23,10 @@ local temporary = require "bridge.temporary"
 ---Each call fails with nil, a message and a bridge.Fault.
 ---@class bridge.Place
 ---@field admit fun(self: bridge.Place, agent: bridge.Agent): true?, string?, bridge.Fault? sets its home
----@field environment fun(self: bridge.Place, ours: table<string, string>): table<string, string>
+---@field environment fun(self: bridge.Place, ours: table<string, string>, all: bridge.Policy[]): table<string, string>
+---@field door_options? fun(self: bridge.Place): table
+---@field failure? fun(self: bridge.Place): string? why the whole place is lost
+---@field sync? fun(self: bridge.Place, file: string, remote: string): boolean?, string?
 ---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
@@ -39,7 +46,11 @@ Sandbox.__index = Sandbox
 local path_list = expect.list(expect.path)
 
 local spec_fields = {
-  provider = expect.one_of("local", "none"),
+  provider = expect.one_of("local", "none", "shell"),
+  via = expect.path,
+  guest = expect.path,
+  remote_dir = expect.path,
+  command_timeout = expect.seconds,
   cwd = expect.path,
   read = path_list,
   write = path_list,
@@ -57,13 +68,20 @@ local spec_fields = {
 function Sandbox.open(spec)
   spec = spec or {}
   expect.fields(spec, "open", spec_fields)
+  local provider = spec.provider or spec.via and "shell" or "local"
+  if
+    (provider == "shell") ~= (spec.via ~= nil) or not spec.via and (spec.guest or spec.remote_dir)
+  then
+    return nil,
+      "--via goes with no other sandbox, and --guest and --remote-dir only with --via",
+      "spec"
+  end
   local scratch, problem = temporary.make()
   if not scratch then
     return nil, problem, "host"
   end
   local place, fault
-  place, problem, fault =
-    require("bridge.providers." .. (spec.provider or "local")).open(spec, scratch)
+  place, problem, fault = require("bridge.providers." .. provider).open(spec, scratch)
   if not place then
     temporary.remove(scratch)
     return nil, problem, fault
@@ -98,6 +116,21 @@ function Sandbox:admit(spec)
   local agent, problem, fault = Agent.admit(self, name, spec)
   self.agents[name] = agent
   return agent, problem, fault
+end
+
+---Copies a file to a remote sandbox, unless the same bytes are there already.
+---@param file string
+---@param remote_path string
+---@return boolean? uploaded
+---@return string? error
+function Sandbox:sync(file, remote_path)
+  if expect.path(file) or expect.path(remote_path) then
+    error("sync takes a file and a remote path", 2)
+  elseif self.closing or not self.place.sync then
+    return nil,
+      self.closing and "the sandbox is closed" or "only a remote sandbox has files to sync"
+  end
+  return self.place:sync(file, remote_path)
 end
 
 ---Ends every launch and refuses new ones. After a failure it can be called again.

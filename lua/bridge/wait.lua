@@ -1,5 +1,6 @@
 -- The one way to wait. Doors are served meanwhile.
 
+local background = require "bridge.background"
 local core = require "bridge.core"
 
 ---Returns the condition's first true value, or nil after `seconds`. The condition is tried again
@@ -13,7 +14,8 @@ return function(seconds, condition)
   local result = condition()
   if not result then
     repeat -- at least once, so that a wait of no time still sees what has arrived
-      core.loop.wait(deadline - core.loop.clock())
+      core.loop.wait(math.min(deadline - core.loop.clock(), background.run()))
+      background.run()
       result = condition()
     until result or core.loop.clock() >= deadline
   end

@@ -13,8 +13,9 @@ local below = {
   upstream = "base http policy io relay",
   proxy = "base http io upstream",
   proc = "base io",
+  link = "base io",
   confine = "base",
-  bind = "base http policy io relay listener h2 queue upstream proxy proc confine",
+  bind = "base http policy io relay listener h2 queue upstream proxy proc link confine",
   main = "base proc confine bind",
 }
 

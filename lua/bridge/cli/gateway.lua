@@ -113,7 +113,7 @@ return function()
   local relay <close> = new_relay(token)
   local ready_file = folder and forward_to_queue(relay, folder)
   if not folder then
-    relay:forward_http2(variable "PAPERCLIP_BRIDGE_NONCE" or "", port)
+    relay:forward_http2(0, 1, variable "PAPERCLIP_BRIDGE_NONCE" or "", port)
     exit.unless(FAILED, host.await_ready(relay))
   end
   assert(relay:serve_listener(fd --[[@as integer]]))

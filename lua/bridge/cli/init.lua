@@ -14,6 +14,9 @@ local function dispatch(words)
     io.stdout:write(require("bridge.cli.help").version())
     return 0
   end
+  if not core.upstream and words[1] == "far" then
+    return require "bridge.far"(words[2], words[3], words[4])
+  end
   local command, index = arguments.find_command(words)
   local given = arguments.parse(command, words, index)
   if given.help then

@@ -81,6 +81,9 @@ return function(given)
   local signals = service.trap_signals()
   local box <close> = exit.unless_fault(bridge.open {
     provider = given.sandbox,
+    via = given.via,
+    guest = given.guest,
+    remote_dir = given["remote-dir"],
     cwd = given.cwd,
     read = given.read,
     write = given.write,

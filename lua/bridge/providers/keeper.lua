@@ -1,16 +1,18 @@
--- Starts a job under a keeper on this machine. csrc/main/launcher.c reads the plan.
+-- Starts a job under a keeper. csrc/main/launcher.c reads the plan.
 
 local core = require "bridge.core"
 local find_guest = require "bridge.guest"
 local wait = require "bridge.wait"
 
-local START_SECONDS = 30
+local keeper = {}
+
+local START_SECONDS = 45
 
 ---@param job bridge.Job
 ---@param cwd string
 ---@param confinement string[] more words of the plan
 ---@return string
-local function write_plan(job, cwd, confinement)
+function keeper.write_plan(job, cwd, confinement)
   local words = {
     "cwd",
     cwd,
@@ -29,19 +31,39 @@ local function write_plan(job, cwd, confinement)
   return table.concat(table.move(confinement, 1, #confinement, #words + 1, words), "\0") .. "\0"
 end
 
+---Closes the launch if it fails to start.
+---@param process bridge.core.Launch
+---@return bridge.core.Launch?
+---@return string? error
+---@return bridge.Fault|"namespaces"|nil fault the last if the host refuses them
+function keeper.await_start(process)
+  local status = wait(START_SECONDS, function()
+    local now = process:status()
+    return (now.started or now.over) and now
+  end) or { failure = "the sandbox did not start within 45 s" }
+  if status.started then
+    return process
+  end
+  process:close()
+  return nil,
+    status.failure or "the keeper ended before it started the command",
+    status.namespaces_refused and "namespaces" or "host"
+end
+
+---On this machine.
 ---@param job bridge.Job
 ---@param cwd string
 ---@param confinement string[]
 ---@return bridge.core.Launch?
 ---@return string? error
----@return bridge.Fault|"namespaces"|nil fault the last if this host refuses them
-return function(job, cwd, confinement)
+---@return bridge.Fault|"namespaces"|nil fault
+function keeper.start(job, cwd, confinement)
   local guest, problem = find_guest()
   if not guest then
     return nil, problem, "host"
   end
   local spec = setmetatable(
-    { guest = guest, plan = write_plan(job, cwd, confinement) },
+    { guest = guest, plan = keeper.write_plan(job, cwd, confinement) },
     { __index = job }
   )
   local process, name
@@ -51,15 +73,7 @@ return function(job, cwd, confinement)
   elseif not process then
     return nil, ("cannot start %s: %s"):format(guest, problem), "host"
   end
-  local status = wait(START_SECONDS, function()
-    local now = process:status()
-    return (now.started or now.over) and now
-  end) or { failure = "the sandbox did not start within 30 s" }
-  if status.started then
-    return process
-  end
-  process:close()
-  return nil,
-    status.failure or "the keeper ended before it started the command",
-    status.namespaces_refused and "namespaces" or "host"
+  return keeper.await_start(process)
 end
+
+return keeper

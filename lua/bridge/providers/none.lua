@@ -4,7 +4,7 @@ local core = require "bridge.core"
 local environment = require "bridge.environment"
 local host = require "bridge.host"
 local paths = require "bridge.paths"
-local start_under_keeper = require "bridge.providers.keeper"
+local keeper = require "bridge.providers.keeper"
 
 ---@class bridge.Unconfined: bridge.Place
 ---@field cwd string
@@ -52,7 +52,7 @@ function Place:start(_, job)
   if core.system.kind(cwd) ~= "folder" then
     return nil, ("cannot work in %s: it is not a folder"):format(cwd), "spec"
   end
-  local process, problem, fault = start_under_keeper(job, cwd, {})
+  local process, problem, fault = keeper.start(job, cwd, {})
   return process and { process = process }, problem, fault --[[@as bridge.Fault?]]
 end
 

@@ -6,7 +6,7 @@ local core = require "bridge.core"
 local guarantees = require "bridge.providers.local.guarantees"
 local paths = require "bridge.paths"
 local plan = require "bridge.providers.local.plan"
-local start_under_keeper = require "bridge.providers.keeper"
+local keeper = require "bridge.providers.keeper"
 local suggest = require "bridge.suggest"
 
 local PRIVATE = tonumber("700", 8)
@@ -155,11 +155,11 @@ end
 local function start_in_namespaces(place, agent, job, cwd)
   local words = plan.for_namespaces(place.tenants:reach_of(agent.home), job, cwd)
   local openings = add_openings(place, agent, words)
-  local process, problem, fault = start_under_keeper(job, cwd, words)
+  local process, problem, fault = keeper.start(job, cwd, words)
   if not process then
     return nil, problem, fault
   end
-  local fds = process:take_doors()
+  local fds = process:take_descriptors()
   for index, fd in ipairs(fds) do
     assert(openings[index].server:serve_listener(fd))
   end
@@ -212,7 +212,7 @@ local function start_under_landlock(place, agent, job, cwd)
   job.env.TMPDIR = job.env.TMPDIR == nil and temporary or job.env.TMPDIR
   local words = plan.for_landlock(reach, job, cwd)
   add_openings(place, agent, words)
-  local process, failure, fault = start_under_keeper(job, cwd, words)
+  local process, failure, fault = keeper.start(job, cwd, words)
   local function on_over()
     core.system.remove_tree(temporary)
   end

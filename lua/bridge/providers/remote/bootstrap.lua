@@ -1,0 +1,195 @@
+-- Gets the guest running on the far side, and a link to it. A warm start is one command, which
+-- checks the guest and becomes it.
+
+local Couriers = require "bridge.providers.remote.couriers"
+local Payload = require "bridge.providers.remote.payload"
+local control = require "bridge.providers.remote.control"
+local core = require "bridge.core"
+local find_guest = require "bridge.guest"
+local wait = require "bridge.wait"
+
+local DEFAULT_FOLDER = '"${XDG_CACHE_HOME:-${HOME:-$PWD}/.cache}/bridge"'
+local LONGEST_DUPLEX_START_SECONDS = 15
+local LAST_WORDS_SECONDS = 1
+local LEAVE_SECONDS = 12
+
+-- By the machine field of an ELF header, what `uname -m` says.
+local ARCHITECTURES =
+  { [21] = "ppc64le", [22] = "s390x", [62] = "x86_64", [183] = "aarch64", [243] = "riscv64" }
+
+---A link and what carries it.
+---@class bridge.Connection
+---@field link bridge.core.Link
+---@field failure fun(self: bridge.Connection): string?
+---@field close fun(self: bridge.Connection)
+
+---@class bridge.Duplex: bridge.Connection
+---@field command bridge.ShellCommand
+---@field why? string
+local Duplex = {}
+Duplex.__index = Duplex
+
+---@return string?
+function Duplex:failure()
+  local failure = self.link:status().failure
+  if failure and not self.why then
+    local result = control.await(self.command, LAST_WORDS_SECONDS)
+    self.why = result and ("%s (%s)"):format(failure, control.reason(result)) or failure
+  end
+  return self.why
+end
+
+---The guest takes the end of its stdin as the word to clean up and leave.
+function Duplex:close()
+  local was_lost = self.link:status().failure
+  self.link:fail "it was closed"
+  control.await(self.command, was_lost and LAST_WORDS_SECONDS or LEAVE_SECONDS)
+  self.command:close()
+end
+
+---Each starts the guest if it is there, and otherwise reports why not.
+---@type table<string, fun(shell: bridge.Shell, guest: bridge.Payload): bridge.Report, bridge.Connection?>
+local starters = {}
+
+function starters.http2(shell, guest)
+  local nonce = control.new_nonce()
+  local output, their_input = assert(core.system.socket_pair())
+  local input, their_output = assert(core.system.socket_pair())
+  local command, problem = shell:start_on(their_input, their_output)
+  core.system.close(their_input)
+  core.system.close(their_output)
+  local script =
+    control.script(nonce, ('%sexec "$bridge_file" far link %s'):format(guest:check(), nonce))
+  local link = core.link.over_stream(input, output, script, ("\n%s link\n"):format(nonce))
+  local seconds = math.min(shell.timeout, LONGEST_DUPLEX_START_SECONDS)
+  local status = command
+    and wait(seconds, function()
+      local now = link:status()
+      return (not now.noise or now.failure) and now
+    end)
+  if status and not status.noise then
+    return { said = { link = "" }, trouble = "" },
+      setmetatable({ link = link, command = command }, Duplex)
+  end
+  link:close()
+  local result = status and control.await(command --[[@as bridge.ShellCommand]], LAST_WORDS_SECONDS)
+  if command then
+    command:close()
+  end
+  return {
+    said = control.read_report(nonce, status and status.noise or ""),
+    trouble = problem
+      or result and control.reason(result)
+      or status and status.failure
+      or ("the guest did not answer within %g s"):format(seconds),
+    timed_out = command and not status,
+  }
+end
+
+function starters.queue(shell, guest)
+  local report = control.run(shell, function(nonce)
+    return ('%s"$bridge_file" far open %s'):format(guest:check(), nonce)
+  end)
+  return report, report.said.depot and Couriers.open(shell, guest.place, report.said.depot)
+end
+
+---@param shell bridge.Shell
+---@param guest bridge.Payload
+---@param architecture string the far side's
+---@return true?
+---@return string? error
+local function install(shell, guest, architecture)
+  local ours = guest.bytes:find "^\127ELF"
+    and #guest.bytes > 20
+    and ARCHITECTURES[("<I2"):unpack(guest.bytes, 19)]
+  if ours and architecture ~= "" and architecture ~= ours then
+    return nil,
+      ("the far side is %s and the guest is for %s; give one built for it with --guest FILE"):format(
+        architecture,
+        ours
+      )
+  end
+  local uploaded, problem = guest:upload(shell)
+  return uploaded,
+    problem and ("cannot upload the guest: %s (--remote-dir DIR names another folder)"):format(
+      problem
+    )
+end
+
+---@param shell bridge.Shell
+---@param guest bridge.Payload
+---@param transport string
+---@return bridge.Connection?
+---@return string? error
+---@return boolean? is_final whether another transport would fail the same way
+local function connect(shell, guest, transport)
+  local connection
+  ---@return bridge.Report
+  local function attempt()
+    local report
+    report, connection = starters[transport](shell, guest)
+    return report
+  end
+  local report = control.retry(attempt)
+  if report.said.differs then
+    local installed, problem = install(shell, guest, report.said.differs)
+    if not installed then
+      return nil, problem, true
+    end
+    report = control.retry(attempt)
+  end
+  if connection then
+    return connection
+  elseif report.said.unchecked or report.said.differs then
+    return nil,
+      "cannot check the guest on the far side: "
+        .. (report.said.differs and "it has changed since its upload" or report.trouble),
+      true
+  elseif report.said.matches then
+    return nil,
+      ("the guest does not run on the far side: %s. If its folder is mounted noexec, name another with --remote-dir DIR; for another architecture, give --guest FILE"):format(
+        report.trouble
+      ),
+      true
+  end
+  return nil, report.trouble, false
+end
+
+---@param shell bridge.Shell
+---@param spec bridge.SandboxSpec
+---@param transport "http2"|"queue"
+---@return bridge.Connection?
+---@return string transport_or_error
+return function(shell, spec, transport)
+  local file, problem = spec.guest, nil
+  if not file then
+    file, problem = find_guest()
+  end
+  local guest
+  if file then
+    guest, problem = Payload.read(file, function(digest)
+      return (spec.remote_dir and control.path(spec.remote_dir) or DEFAULT_FOLDER)
+        .. "/bridge-guest-"
+        .. digest:sub(1, 16)
+    end)
+  end
+  if not guest then
+    return nil, problem --[[@as string]]
+  end
+  guest.mode = tonumber("700", 8)
+  local connection, is_final, duplex_problem
+  if transport == "http2" and shell.start_on then
+    connection, duplex_problem, is_final = connect(shell, guest, "http2")
+    if connection or is_final then
+      return connection, duplex_problem or "http2"
+    end
+  end
+  connection, problem, is_final = connect(shell, guest, "queue")
+  if connection and duplex_problem then
+    core.system.log(
+      ("http2 could not start (%s), so this run uses the queue"):format(duplex_problem)
+    )
+  end
+  return connection,
+    connection and "queue" or (is_final and "" or "cannot reach the far side: ") .. problem
+end
