@@ -15,7 +15,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
 PACKAGES = build-essential pkg-config libuv1-dev libnghttp2-dev node-llhttp libssl-dev \
-	libseccomp-dev socat bubblewrap tmux git python3 nodejs \
+	libseccomp-dev socat openssh-server openssh-client busybox-static bubblewrap tmux git python3 nodejs \
 	liblua5.4-dev lua-cjson-dev lua5.4 lua-cjson lua-busted lua-luv luarocks curl openssl
 
 # pkg-config is asked when a recipe runs, so that "make deps test" works on a fresh machine.

@@ -5,10 +5,12 @@
 SPEC ?= $(wildcard spec/unit spec/policies spec/e2e)
 BUSTED = busted --lua=lua5.4 --helper=spec/support/setup.lua --output=spec/support/report.lua \
 	$(BUSTED_FLAGS)
+JOBS ?= 4
+SUITE = lua5.4 spec/support/suite.lua $(JOBS) $(SPEC) -- $(BUSTED)
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bridge-dev
 
 test: all
-	$(TEST_ENV) $(BUSTED) $(SPEC)
+	@$(TEST_ENV) $(SUITE)
 
 STYLUA = $(CACHE)/stylua-2.5.2/node_modules/.bin/stylua
 LUA_LS = $(CACHE)/lua-language-server-3.17.1/bin/lua-language-server

@@ -231,12 +231,13 @@ end
 ---Why the door can serve no more, if that is so.
 ---@return string?
 function Door:failure()
-  local exit = self.gateway and self.gateway:exit()
-  if exit then
+  local failure, exit = self.relay:status().failure, self.gateway and self.gateway:exit()
+  -- A gateway also exits because we have ended the channel, and then our reason is the cause.
+  if exit and (not failure or failure:find "closed the channel") then
     return exit.code and "the gateway exited with status " .. exit.code
       or "the gateway was killed by signal " .. exit.signal
   end
-  return self.relay:status().failure
+  return failure
 end
 
 ---Drains the host's half first, so that the gateway still passes on its answers.

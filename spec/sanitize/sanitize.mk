@@ -30,7 +30,7 @@ $(BUILD)/bin/lua5.4: spec/sanitize/interpreter.c $(BUILD)/objects/sanitizer_opti
 
 sanitized-test: all $(BUILD)/bin/lua5.4
 	rm -rf $(SANITIZER_REPORTS) && mkdir -m 1777 $(SANITIZER_REPORTS)
-	PATH=$(abspath $(BUILD))/bin:$$PATH $(TEST_ENV) $(BUSTED) $(SPEC); status=$$?; \
+	PATH=$(abspath $(BUILD))/bin:$$PATH $(TEST_ENV) $(SUITE); status=$$?; \
 	  if grep -rh '' $(SANITIZER_REPORTS); then echo "the sanitizers reported faults"; exit 1; fi; \
 	  exit $$status
 

@@ -72,14 +72,12 @@ function handlers.launch(server, message)
       or open_channel(server, first + index - 1, kind)
   end
   fds[5] = assert(core.system.file_in_memory(message.plan))
-  local keeper = assert(
-    core.process.start {
-      argv = { core.system.own_file(), "keep" },
-      env = {},
-      fds = fds,
-      own_group = true,
-    }
-  )
+  local keeper = assert(core.process.start {
+    argv = { core.system.own_file(), "keep" },
+    env = {},
+    fds = fds,
+    own_group = true,
+  })
   server.keepers[keeper] = { channel = first, terminal = master }
   fds[6] = slave
   for _, fd in ipairs(fds) do
