@@ -1,6 +1,7 @@
 /* core.confine: Landlock for this very process, as `bridge confine` uses it. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -27,6 +28,10 @@ static int keep_only(lua_State *L) {
   return 2;
 }
 
+static int forbid_dumps(lua_State *L) {
+  return bind_result(L, prctl(PR_SET_DUMPABLE, 0) ? -errno : 0);
+}
+
 static int can_open(lua_State *L) {
   SCOPED_FD fd = open(bind_check_text(L, 1), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
   lua_pushboolean(L, fd >= 0);
@@ -44,11 +49,9 @@ static int execute(lua_State *L) {
 }
 
 int bind_open_confine(lua_State *L) {
-  static const luaL_Reg functions[] = {{"landlock_abi", abi},
-                                       {"keep_only", keep_only},
-                                       {"can_open", can_open},
-                                       {"exec", execute},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"landlock_abi", abi},  {"keep_only", keep_only}, {"forbid_dumps", forbid_dumps},
+      {"can_open", can_open}, {"exec", execute},        {NULL, NULL}};
   luaL_newlib(L, functions);
   bind_set_slice(L, "seccomp_version", slice_of(privileges_library_version()));
   return 1;

@@ -23,7 +23,7 @@ enum {
   TRUNCATE = 1 << 14,
   IOCTL_DEV = 1 << 15,
   RESOLVE_UNIX = 1 << 16,
-  FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV,
+  FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX,
 };
 enum { BIND_TCP = 1, CONNECT_TCP = 2, SCOPE_ABSTRACT_SOCKET = 1, SCOPE_SIGNAL = 2 };
 
@@ -43,7 +43,7 @@ static const uint64_t grant_rights[GRANT_KINDS] = {
     [GRANT_READ] = EXECUTE | READ_FILE | READ_DIR,
     [GRANT_WRITE] = (FIRST_RIGHTS | REFER | TRUNCATE) & ~(MAKE_CHAR | MAKE_BLOCK),
     [GRANT_DEVICE] = READ_FILE | READ_DIR | WRITE_FILE | TRUNCATE | IOCTL_DEV,
-    [GRANT_ALL] = FIRST_RIGHTS | REFER | TRUNCATE | IOCTL_DEV,
+    [GRANT_ALL] = FIRST_RIGHTS | REFER | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX,
 };
 
 int landlock_abi(void) {
@@ -58,7 +58,7 @@ static ruleset_t handled_by(const landlock_spec_t *spec) {
   if (spec->abi >= 4 && spec->denies_tcp) handled.network = BIND_TCP | CONNECT_TCP;
   if (spec->abi >= 5) handled.files |= IOCTL_DEV;
   if (spec->abi >= 6 && spec->isolates) handled.scoped = SCOPE_ABSTRACT_SOCKET | SCOPE_SIGNAL;
-  if (spec->abi >= 9 && spec->isolates) handled.files |= RESOLVE_UNIX;
+  if (spec->abi >= 9) handled.files |= RESOLVE_UNIX;
   return handled;
 }
 

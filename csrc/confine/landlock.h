@@ -24,7 +24,7 @@ typedef struct {
   int abi; /* handle only what this version has */
   const grant_t *grants;
   size_t count;
-  bool isolates; /* also UNIX sockets and signals that lead outside */
+  bool isolates; /* also abstract sockets and signals that lead outside */
   bool denies_tcp;
 } landlock_spec_t;
 

@@ -46,7 +46,10 @@ pid_t namespaces_enter(problem_t *problem) {
   long flags =
       CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
   pid_t pid = (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
-  if (pid < 0) problem_refused(problem, "create a user namespace");
+  if (pid < 0)
+    problem_refused(problem, errno == ENOSPC
+                                 ? "create a user namespace within user.max_user_namespaces"
+                                 : "create a user namespace");
   if (pid != 0) return pid;
   /* Ubuntu 24.04 lets the clone through, and refuses from here on. */
   if (!write_setting("/proc/self/setgroups", "deny") || !map_id("/proc/self/uid_map", user) ||

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -100,7 +101,20 @@ static void deny_the_host(filter_t *filter) {
   deny_bits(filter, SCMP_SYS(sendto), 3, MSG_FASTOPEN, MSG_FASTOPEN);
   deny_bits(filter, SCMP_SYS(sendmsg), 2, MSG_FASTOPEN, MSG_FASTOPEN);
   deny_bits(filter, SCMP_SYS(sendmmsg), 3, MSG_FASTOPEN, MSG_FASTOPEN);
+  /* Were the broker gone, a listener of the command's own could let its connect() through. */
+  deny_bits(filter, SCMP_SYS(seccomp), 1, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+            SECCOMP_FILTER_FLAG_NEW_LISTENER);
+  /* Landlock does not guard others' limits, and a limit on CPU time is as good as a signal. */
+  add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), &SCMP_A0(SCMP_CMP_NE, 0, 0));
   add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect), NULL);
+}
+
+static void deny_in_namespaces(filter_t *filter) {
+  /* Some families, such as vsock, pay no heed to a network namespace. */
+  allow_only(filter, SCMP_SYS(socket), 0, 0,
+             1U << AF_UNIX | 1U << AF_INET | 1U << AF_INET6 | 1U << AF_NETLINK);
+  /* A keeper that may have no descriptors cannot poll, and would never hear the order to stop. */
+  deny_bits(filter, SCMP_SYS(prlimit64), 0, LOW_WORD, 1);
 }
 
 bool privileges_filter(int *broker, problem_t *problem) {
@@ -109,9 +123,8 @@ bool privileges_filter(int *broker, problem_t *problem) {
   deny_everywhere(&filter);
   if (broker)
     deny_the_host(&filter);
-  else /* some families, such as vsock, pay no heed to a network namespace */
-    allow_only(&filter, SCMP_SYS(socket), 0, 0,
-               1U << AF_UNIX | 1U << AF_INET | 1U << AF_INET6 | 1U << AF_NETLINK);
+  else
+    deny_in_namespaces(&filter);
   if (!filter.error) filter.error = seccomp_load(filter.context);
   if (!filter.error && broker && (*broker = seccomp_notify_fd(filter.context)) < 0)
     filter.error = *broker;

@@ -100,7 +100,7 @@ static void check_hello(tunnel_t *tunnel) {
   bool is_same = slice_equal_folded(name, slice_of(tunnel->host.name)) ||
                  (tunnel->host.is_address && name.size == 0);
   if (result == HELLO_WHOLE && is_same) {
-    log_limited("opened a tunnel to %s:%d", tunnel->host.name, tunnel->host.port);
+    log_line("opened a tunnel to %s:%d", tunnel->host.name, tunnel->host.port);
     open_tunnel(tunnel);
     return;
   }

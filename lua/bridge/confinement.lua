@@ -52,12 +52,16 @@ end
 ---@return string?
 ---@return string? error
 local function make_own(root, path, is_folder)
-  local real = root and path and path:find "^/" and paths.resolve(path)
-  if
-    not real
-    or real == root
-    or not paths.within(real, root --[[@as string]])
-  then
+  if not (root and path and path:find "^/") then
+    return nil
+  end
+  local real, links = paths.resolve(path)
+  for _, link in ipairs(links) do
+    if link ~= root and paths.within(link, root) then
+      return nil -- it may lead to another run's entry
+    end
+  end
+  if real == root or not paths.within(real, root) then
     return nil
   end
   local made, problem =

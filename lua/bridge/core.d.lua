@@ -101,6 +101,7 @@ core.relay = {}
 ---@class bridge.core.confine
 ---@field landlock_abi fun(): integer
 ---@field keep_only fun(paths: string[], abi: integer): boolean, string
+---@field forbid_dumps fun(): true?, string?
 ---@field can_open fun(path: string): boolean
 ---@field exec fun(argv: string[]): nil, string, string
 ---@field seccomp_version string

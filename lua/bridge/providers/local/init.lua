@@ -66,10 +66,14 @@ function Place.open(spec, scratch)
   if not reach then
     return nil, cwd, "spec"
   end
+  local tenants, refusal = Tenants.new(reach, spec.state)
+  if not tenants then
+    return nil, refusal, "spec"
+  end
   local place = {
     cwd = cwd,
     scratch = scratch,
-    tenants = Tenants.new(reach, spec.state),
+    tenants = tenants,
     waived = waived,
     running = 0,
   }
@@ -98,8 +102,12 @@ function Place:admit(agent)
       launch:settle()
     end
   end
-  local problem =
-    self.tenants:admit(agent, agent.spec.home or self:new_scratch_name(), self.running > 0)
+  local problem
+  for _, policy in ipairs(self.tier and agent.policies or {}) do
+    problem = problem or self.tenants:check_late_policy(policy)
+  end
+  problem = problem
+    or self.tenants:admit(agent, agent.spec.home or self:new_scratch_name(), self.running > 0)
   return not problem or nil, problem, problem and "spec"
 end
 
@@ -204,6 +212,8 @@ local function start_under_landlock(place, agent, job, cwd)
       )
     )
     place.tier = "landlock"
+    -- Before ABI 6 the command can signal us, and a core file would hold the credentials.
+    assert(core.confine.forbid_dumps())
   end
   -- There is no private /tmp without a mount.
   local temporary = place:new_scratch_name()

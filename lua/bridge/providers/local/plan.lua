@@ -12,35 +12,18 @@ local plan = {}
 ---@field source? string
 ---@field target string
 
----Adds a file or folder outside reach, under the name by which programs know it.
----@param reach bridge.Reach
----@param named string
----@return bridge.Mount?
-local function extra_mount(reach, named)
-  local real = core.system.real_path(named)
-  if real and not reach:access(named) and reach:access(real) ~= "hide" then
-    return { kind = "read", source = real, target = named }
-  end
-end
-
----The command's own file, and the name that leads to it. A link that the agent could have planted
----leads to nothing new.
+---Adds the command's own file.
 ---@param reach bridge.Reach
 ---@param job bridge.Job
 ---@param cwd string
----@return string? named
----@return string? real
-local function find_command(reach, job, cwd)
+local function add_command(reach, job, cwd)
   local program = job.argv[1]
   for folder in (program:find "/" and "." or job.env.PATH or ""):gmatch "[^:]+" do
     local named = paths.join(paths.join(cwd, folder), program)
     local kind, mode = core.system.kind(named)
     if kind == "file" and mode & tonumber("111", 8) ~= 0 then
-      local real, parent, name = paths.resolve(named), named:match "^(.*/)(.*)$"
-      if reach:check_links(named) or reach:access(real) == "hide" then
-        return nil
-      end
-      return paths.join(paths.resolve(parent), name), real
+      reach:add(named)
+      return
     end
   end
 end
@@ -62,12 +45,10 @@ local function system_mounts(reach)
   for path, text in pairs(system.device_links) do
     mounts[#mounts + 1] = { kind = "link", source = text, target = path }
   end
-  for _, path in ipairs(system.folders) do
-    local text = core.system.read_link(path)
-    mounts[#mounts + 1] = text and { kind = "link", source = text, target = path } or nil
-  end
-  for _, path in ipairs(system.settings) do
-    mounts[#mounts + 1] = extra_mount(reach, path)
+  for path, text in pairs(reach.links) do
+    if not (reach:access(path) or system.device_links[path] or paths.within(path, "/proc")) then
+      mounts[#mounts + 1] = { kind = "link", source = text, target = path }
+    end
   end
   return mounts
 end
@@ -106,14 +87,8 @@ local GRANTS = {
 ---@param cwd string
 ---@return string[]
 function plan.for_namespaces(reach, job, cwd)
-  local named, real = find_command(reach, job, cwd)
+  add_command(reach, job, cwd)
   local mounts = system_mounts(reach)
-  if real and not reach:access(real) then
-    mounts[#mounts + 1] = { kind = "read", source = real, target = real }
-  end
-  if named and named ~= real and not reach:access(named) then
-    mounts[#mounts + 1] = { kind = "link", source = real, target = named }
-  end
   add_reach(reach, mounts)
   local order = {}
   for index, mount in ipairs(mounts) do
@@ -154,10 +129,11 @@ end
 function plan.for_landlock(reach, job, cwd)
   local words, hidden = { "tier", "landlock", "grant", "read", "/proc" }, {}
   ---@param kind string
-  ---@param path string?
+  ---@param path string
   local function grant(kind, path)
-    words[#words + 1] = path and ("grant\0%s\0%s"):format(kind, path)
+    words[#words + 1] = ("grant\0%s\0%s"):format(kind, path)
   end
+  add_command(reach, job, cwd)
   for path, access in pairs(reach.marks) do
     hidden[#hidden + 1] = access == "hide" and path or nil
   end
@@ -169,10 +145,6 @@ function plan.for_landlock(reach, job, cwd)
   for _, path in ipairs(system.devices) do
     grant("device", path)
   end
-  for _, path in ipairs(system.settings) do
-    grant("read", (extra_mount(reach, path) or {}).source)
-  end
-  grant("read", select(2, find_command(reach, job, cwd)))
   return words
 end
 

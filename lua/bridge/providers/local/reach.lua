@@ -9,15 +9,18 @@ local system = require "bridge.providers.local.system"
 
 ---@class bridge.Reach
 ---@field marks table<string, bridge.Access>
+---@field links table<string, string> the texts of the links by which marked paths were named
 local Reach = {}
 Reach.__index = Reach
 
----@param marks? table<string, bridge.Access> copied
+---@param original? bridge.Reach copied
 ---@return bridge.Reach
-function Reach.new(marks)
-  local reach = setmetatable({ marks = {} }, Reach)
-  for path, access in pairs(marks or {}) do
-    reach.marks[path] = access
+function Reach.new(original)
+  local reach = setmetatable({ marks = {}, links = {} }, Reach)
+  for _, field in ipairs(original and { "marks", "links" } or {}) do
+    for path, value in pairs(original[field]) do
+      reach[field][path] = value
+    end
   end
   return reach
 end
@@ -51,6 +54,20 @@ end
 function Reach:hide(path)
   if self:shows(path) then
     self.marks[path] = "hide"
+  end
+end
+
+---Makes a path readable, unless it is hidden or missing, and keeps the links that lead to it.
+---A link that the agent could have planted leads to nothing new.
+---@param named string
+function Reach:add(named)
+  local real, links = paths.resolve(named)
+  local access = self:access(real)
+  if access ~= "hide" and core.system.kind(real) and not self:check_links(named) then
+    self.marks[real] = self.marks[real] or not access and "read" or nil
+    for _, link in ipairs(links) do
+      self.links[link] = core.system.read_link(link)
+    end
   end
 end
 
@@ -116,14 +133,21 @@ local function find(named, verb)
   if not exists then
     return nil, ("cannot %s %s: %s"):format(verb, named, problem)
   end
-  problem = verb ~= "hide" and Reach.check_breadth(real) or nil
+  if verb ~= "hide" then
+    problem = Reach.check_breadth(real)
+  elseif paths.within(real, "/proc") then
+    problem = ("cannot hide %s: every command gets /proc"):format(named)
+  else
+    problem = nil
+  end
   return not problem and real or nil, problem
 end
 
 ---@param reach bridge.Reach
 ---@param spec bridge.SandboxSpec
+---@param before bridge.Reach what an exposed path gets back
 ---@return string? problem
-local function mark_hidden(reach, spec)
+local function mark_hidden(reach, spec, before)
   local hidden = {}
   for _, named in ipairs(spec.hide or {}) do
     local real, problem = find(named, "hide")
@@ -135,9 +159,8 @@ local function mark_hidden(reach, spec)
       hidden[#hidden + 1] = core.system.kind(store) and store or nil
     end
   end
-  local before = Reach.new(reach.marks)
   for _, real in ipairs(hidden) do
-    if before.marks[real] then
+    if reach.marks[real] and reach.marks[real] ~= "hide" then
       return ("%s is both hidden and within reach"):format(real)
     end
     reach.marks[real] = "hide"
@@ -155,16 +178,21 @@ end
 ---Hooks in .git run outside the sandbox, the next time that the user runs git.
 ---@param reach bridge.Reach
 ---@param folders string[]
+---@param named table<string, true> the paths that the spec makes writable by name
 ---@return string? problem
-local function protect_repositories(reach, folders)
+local function protect_repositories(reach, folders, named)
   for _, folder in ipairs(folders) do
     local git = paths.join(folder, ".git")
-    if core.system.kind(git) and not reach.marks[git] then
+    if core.system.kind(git) and not named[git] then
       local problem = reach:check_links(git)
       if problem then
         return problem
       end
-      reach:protect(git)
+      for _, path in ipairs { paths.resolve(git), table.unpack(paths.git_stores(git)) } do
+        if not named[path] and core.system.kind(path) then
+          reach:protect(path)
+        end
+      end
     end
   end
 end
@@ -173,7 +201,7 @@ end
 ---@return bridge.Reach?
 ---@return string cwd_or_error
 function Reach.from_spec(spec)
-  local reach, writable = Reach.new(), {}
+  local reach, folders, writable = Reach.new(), {}, {}
   for _, access in ipairs { "read", "write" } do
     for _, named in ipairs(spec[access] or {}) do
       local real, problem = find(named, access)
@@ -181,19 +209,24 @@ function Reach.from_spec(spec)
         return nil, problem --[[@as string]]
       end
       reach.marks[real] = access
-      writable[#writable + 1] = access == "write" and real or nil
+      if access == "write" then
+        folders[#folders + 1], writable[real] = real, true
+      end
     end
   end
   local cwd, problem = find(spec.cwd or ".", "work in")
   if not cwd or core.system.kind(cwd) ~= "folder" then
     return nil, problem or ("cannot work in %s: it is not a folder"):format(cwd)
   end
-  for _, path in ipairs { cwd, table.unpack(system.folders) } do
-    if core.system.kind(path) and not core.system.read_link(path) then
-      reach.marks[path] = reach:access(path) or "read"
-    end
+  reach.marks[cwd] = reach:access(cwd) or "read"
+  local above = cwd ---@type string?
+  while above do
+    folders[#folders + 1], above = above, paths.parent(above)
   end
-  problem = mark_hidden(reach, spec) or protect_repositories(reach, { cwd, table.unpack(writable) })
+  local unhidden = Reach.new(reach)
+  problem = protect_repositories(unhidden, folders, writable)
+    or mark_hidden(reach, spec, unhidden)
+    or protect_repositories(reach, folders, writable)
   for _, list in ipairs {
     { spec.cwd },
     spec.read or {},
@@ -203,7 +236,11 @@ function Reach.from_spec(spec)
   } do
     for _, named in ipairs(list) do
       problem = problem or reach:check_links(named)
+      reach:add(named)
     end
+  end
+  for _, named in ipairs(system.paths) do
+    reach:add(named)
   end
   return not problem and reach or nil, problem or cwd
 end

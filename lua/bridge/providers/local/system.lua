@@ -2,10 +2,15 @@
 
 local system = {}
 
-system.folders = { "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" }
-
--- Nothing else of /etc, which holds keys and passwords that their owner can read.
-system.settings = {
+system.paths = {
+  "/usr",
+  "/bin",
+  "/sbin",
+  "/lib",
+  "/lib32",
+  "/lib64",
+  "/libx32",
+  -- Nothing else of /etc, which holds keys and passwords that their owner can read.
   "/etc/alternatives",
   "/etc/ca-certificates/extracted",
   "/etc/crypto-policies",

@@ -27,7 +27,8 @@ end
 
 ---@param reach bridge.Reach
 ---@param state string?
----@return bridge.Tenants
+---@return bridge.Tenants?
+---@return string? problem
 function Tenants.new(reach, state)
   local tenants =
     setmetatable({ shared = reach, homes = {}, protected_files = {}, secret_files = {} }, Tenants)
@@ -35,7 +36,10 @@ function Tenants.new(reach, state)
     tenants.protected_files[path] = true
   end
   for _, folder in pairs { temporary.parent(), state, host.default_state() } do
-    local real = paths.resolve(folder)
+    local real, problem = paths.resolve(folder), reach:check_links(folder)
+    if problem then
+      return nil, problem
+    end
     -- It is made now, or the agent could make it first.
     if reach:shows(real) and host.prepare_folder(real, "") then
       reach:hide(real)
@@ -47,7 +51,7 @@ end
 ---@param home string?
 ---@return bridge.Reach
 function Tenants:reach_of(home)
-  local reach = Reach.new(self.shared.marks)
+  local reach = Reach.new(self.shared)
   for other in pairs(self.homes) do
     reach:hide(other)
   end
@@ -64,7 +68,7 @@ end
 ---@param home string?
 ---@return bridge.Reach
 function Tenants:widest_reach(home)
-  local reach = Reach.new(self.shared.marks)
+  local reach = Reach.new(self.shared)
   for _, homes in ipairs { self.homes, home and { [home] = "" } } do
     for path in pairs(homes) do
       reach.marks[path] = "write"
@@ -138,6 +142,18 @@ local function hide_folder_of(tenants, home)
     end
   end
   tenants.shared:hide(folder)
+end
+
+---A policy is read-only from its agent's admission on. Until then, others can rewrite it.
+---@param policy bridge.Policy
+---@return string? problem
+function Tenants:check_late_policy(policy)
+  local reach = self:widest_reach()
+  for _, path in ipairs(policy.summary.files) do
+    if reach:access(path) == "write" and not self.protected_files[path] then
+      return ("an agent that has run here could have written %s; move it out"):format(path)
+    end
+  end
 end
 
 ---Sets the agent's home.
