@@ -59,6 +59,14 @@ local seeds = {
     "bridge-journal 1\n1e924b9d737700d7\n0123|bridge-journal 1\n00000000000000ff\n",
   },
   mask = { [[a/b"c|b"cd|x a\/b\"c a%2Fb%22c a/b"cd]], "abab|ba|abababa" },
+  tunnel = {
+    require "spec.support.client_hello" "a.test",
+    require "spec.support.client_hello"("a.test", "b.test"),
+    "B.a.test:443",
+    "127.0.0.1:1",
+    "[64:ff9b::10.0.0.1]:443",
+    "[2002:7f00:1::]:65535",
+  },
   h2_server = {
     frame(4, 1, 0, "") .. headers(1, 5, { ":method", "GET", ":path", "/" }),
     post(1, "/?s") .. frame(0, 1, 1, "ab") .. frame(6, 0, 0, "12345678"),

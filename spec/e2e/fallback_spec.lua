@@ -1,0 +1,87 @@
+local files = require "spec.support.files"
+local site = require "spec.support.site"
+
+site.each_user("a host that refuses user namespaces", "landlock", function(new_site)
+  it("is said once to lack some guarantees", function()
+    local s <close> = new_site()
+    local result = s:sh({}, "echo started")
+    assert.equal("started\n", result.stdout)
+    assert.matches(
+      "^bridge: cannot create a user namespace[^\n]* metadata, nested and processes\n$",
+      result.stderr
+    )
+  end)
+
+  it("still confines when the refusal comes only after the clone", function()
+    local s <close> = new_site { canary = "canary" }
+    local result = s:expect(
+      { "run" },
+      { ["read ../canary"] = "EACCES" },
+      { prefix = { s.programs / "refuse", "mount" } }
+    )
+    assert.matches("cannot mount in a user namespace", result.stderr)
+  end)
+
+  it("needs a waiver for a read-only or hidden path inside a writable one", function()
+    local s <close> = new_site { ["project/.git/config"] = "", ["project/out/private/key"] = "" }
+    local refusal = s:refuses(125, s / "project/.git", { "run", "--write", "." }).stderr
+    assert.matches('guarantee "nested".*%-%-waive nested.*bridge doctor', refusal)
+    s:refuses(125, s / "project/out/private", { "run", "--write", "out", "--hide", "out/private" })
+    s:expect({ "run", "--write", ".", "--waive", "nested" }, { ["write .git/config"] = true })
+    s:refuses(2, 'did you mean "nested"', { "run", "--waive", "nestd" })
+  end)
+
+  it("needs a waiver where Landlock cannot stop truncation", function()
+    local s <close> = new_site { canary = "canary" }
+    s:refuses(125, "--waive files", { "run" }, { abi = 2 })
+    for abi = 1, 2 do
+      local result = s:expect(
+        { "run", "--waive", "files" },
+        { ["read ../canary"] = false },
+        { abi = abi }
+      )
+      assert.matches("lacks the guarantees files, ", result.stderr)
+    end
+  end)
+
+  it("runs nothing without Landlock, whatever is waived", function()
+    local s <close> = new_site()
+    s:refuses(125, 'guarantee "files"', { "run", "--waive", "files" }, { abi = 0 })
+    local doctor = s:bridge_run({ "doctor" }, { abi = 0 })
+    assert.equal(1, doctor.code)
+    assert.matches("Sandbox:  none", doctor.stdout)
+    assert.not_matches(" yes ", doctor.stdout)
+  end)
+
+  it("refuses a secret file that only a waived guarantee would hide", function()
+    local s <close> = new_site {
+      ["project/keys/key"] = "a-long-secret",
+      ["mine.lua"] = 'upstream { url = "http://127.0.0.1:1", headers = { authorization = secret { file = var "key" } } }',
+    }
+    local words = { "--policy", s / "mine.lua", "--var", "key=" .. s / "project/keys/key" }
+    local reach = { "--write", ".", "--hide", "keys", "--waive", "nested" }
+    s:refuses(2, s / "project/keys/key", site.joined(words, reach))
+  end)
+
+  it("gives a private temporary folder, and removes it", function()
+    local s <close> = new_site { ["tmp/canary"] = "" }
+    local result = s:sh({}, 'mktemp && ! cat "$TMPDIR/../../../canary"')
+    assert.equal(0, result.code, result.stderr)
+    assert.matches(s / "tmp/", result.stdout, 1, true)
+    assert.same({ "canary" }, files.list(s / "tmp"))
+  end)
+
+  it("keeps bridge from leaving a core file, which would hold its credentials", function()
+    local s <close> = new_site()
+    local prefix =
+      { "sh", "-c", 'ulimit -c "$(ulimit -Hc)"; exec "$@"', "sh", s.programs / "refuse", "clone" }
+    local child <close> = s:start(
+      { "run", "--", "sh", "-c", "echo started; cat" },
+      { prefix = prefix, interactive = true }
+    )
+    child:await_output("stdout", "started")
+    child:kill "sigxcpu"
+    assert.is_number(child:wait().signal)
+    assert.same({}, files.list(s / "project"))
+  end)
+end)

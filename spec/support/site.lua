@@ -1,0 +1,204 @@
+-- A project, a home and canaries in a folder of their own, and bridge run there by one user in one
+-- tier of the local sandbox.
+
+local assert = require "luassert"
+local bridge = require "spec.support.bridge"
+local busted = require "busted"
+local compile = require "spec.support.compile"
+local files = require "spec.support.files"
+local process = require "spec.support.process"
+local uv = require "luv"
+
+local NOBODY = 65534
+
+local site = { ABI = require("bridge.core").confine.landlock_abi() }
+
+local function joined(...)
+  local all = {}
+  for _, list in ipairs { ... } do
+    table.move(list, 1, #list, #all + 1, all)
+  end
+  return all
+end
+site.joined = joined
+
+local Site = {}
+Site.__index = Site
+
+function Site:__div(name)
+  return self.dir / name
+end
+
+--- Any command, as the site's user, in its project.
+function Site:spawn(argv, options)
+  options = options or {}
+  local env = {
+    HOME = self / "home",
+    TMPDIR = self / "tmp",
+    XDG_STATE_HOME = false,
+    PATH = "/usr/local/bin:/usr/bin:/bin",
+    PAPERCLIP_API_KEY = bridge.CREDENTIAL,
+    BRIDGE_LANDLOCK_ABI = options.abi or false,
+  }
+  for name, value in pairs(options.env or {}) do
+    env[name] = value
+  end
+  return process.start(joined(options.prefix or {}, argv), {
+    env = env,
+    cwd = self / (options.cwd or "project"),
+    uid = self.uid,
+    gid = self.uid,
+    input = options.input,
+    interactive = options.interactive,
+  })
+end
+
+--- A shell script outside any sandbox, which must succeed.
+function Site:prepare(script)
+  local shell <close> = self:spawn { "sh", "-ec", script }
+  assert.equal(0, shell:wait().code, shell.stderr)
+  return shell.stdout
+end
+
+--- Options: `abi`, `cwd`, `env`, `input`, `interactive`, and a `prefix` in place of the tier's.
+function Site:start(words, options)
+  local prefix = options and options.prefix and {} or self.prefix
+  return self:spawn(joined(prefix, { self.bridge }, words), options)
+end
+
+function Site:bridge_run(words, options)
+  local child <close> = self:start(words, options)
+  return child:wait()
+end
+
+function Site:sh(flags, script, options)
+  return self:bridge_run(joined({ "run" }, flags, { "--", "sh", "-c", script }), options)
+end
+
+--- Gives the attempts of attempt.c to a running copy of it, in alphabetical order. Each must
+--- succeed (true), fail (false), or fail with the error named.
+function site.check(child, expected)
+  local attempts, seen = {}, {}
+  for attempt in pairs(expected) do
+    attempts[#attempts + 1] = attempt
+  end
+  table.sort(attempts)
+  child.stdin:write(table.concat(attempts, "\n") .. "\n")
+  child.stdin:shutdown()
+  assert.equal(0, child:wait().code, child.stderr)
+  local results = child.stdout:gmatch "[^\n]+"
+  for _, attempt in ipairs(attempts) do
+    local result = assert(results())
+    seen[attempt] = result == "ok" or expected[attempt] ~= false and result
+  end
+  assert.same(expected, seen)
+  return child
+end
+
+--- `words` are bridge's, up to the "--".
+function Site:expect(words, expected, options)
+  options = setmetatable({ interactive = true }, { __index = options })
+  local child <close> = self:start(joined(words, { "--", self.attempt }), options)
+  return site.check(child, expected)
+end
+
+--- bridge must exit with `code`, say `text`, and not start its command.
+function Site:refuses(code, text, words, options)
+  local result = self:bridge_run(joined(words, { "--", "echo", "started" }), options)
+  assert.same({ code, "" }, { result.code, result.stdout }, result.stderr)
+  assert.matches(text, result.stderr, 1, true)
+  return result
+end
+
+--- A UNIX socket outside the sandbox. A leading "@" makes it abstract.
+function Site:listen(path)
+  local server = self:spawn(
+    { self.attempt },
+    { interactive = true, input = "serve " .. path .. "\n" }
+  )
+  table.insert(self.servers, server)
+  assert.equal("ok", server:await_output("stdout", "(.*)\n"))
+  return path
+end
+
+function Site:close()
+  for _, server in ipairs(self.servers) do
+    server:close()
+  end
+  self.dir:close()
+end
+
+Site.__close = Site.close
+
+local function give_away(path, uid)
+  assert(uv.fs_lchown(path, uid, uid))
+  for _, name in ipairs(files.list(path)) do
+    give_away(path .. "/" .. name, uid)
+  end
+end
+
+local function refusal(tier, is_root, programs)
+  if tier == "namespaces" then
+    return {}
+  end
+  -- Under bwrap, root would not be the real one.
+  return is_root and { programs / "refuse", "clone" }
+    or { "bwrap", "--unshare-user", "--disable-userns", "--dev-bind", "/", "/", "--" }
+end
+
+--- Calls `define` with a function that makes a site from a table of files.
+function site.describe(title, tier, uid, define)
+  busted.describe(title, function()
+    local programs -- copies, because the build may lie where only root can go
+    busted.lazy_setup(function()
+      programs = files.scratch()
+      assert(uv.fs_chmod(programs.path, tonumber("755", 8)))
+      for name, path in pairs {
+        bridge = bridge.PATH,
+        ["bridge-guest"] = bridge.PATH .. "-guest",
+        attempt = compile "attempt",
+        refuse = compile("refuse", "-lseccomp"),
+      } do
+        assert(uv.fs_copyfile(path, programs / name))
+      end
+    end)
+    busted.lazy_teardown(function()
+      programs:close()
+    end)
+    define(function(contents)
+      local dir = files.scratch(contents)
+      for _, name in ipairs { "project", "home", "tmp" } do
+        files.make_folder(dir / name)
+      end
+      if uid then
+        give_away(dir.path, uid)
+      end
+      return setmetatable({
+        dir = dir,
+        uid = uid,
+        programs = programs,
+        bridge = programs / "bridge",
+        attempt = programs / "attempt",
+        prefix = refusal(tier, (uid or uv.getuid()) == 0, programs),
+        servers = {},
+      }, Site)
+    end, tier == "namespaces")
+  end)
+end
+
+--- As root and as an ordinary user, or as the latter alone if that is who runs the specs.
+function site.each_user(title, tier, define)
+  local is_root = uv.getuid() == 0
+  if is_root then
+    site.describe(title .. ", as root,", tier, nil, define)
+  end
+  site.describe(title .. ", as an ordinary user,", tier, is_root and NOBODY or nil, define)
+end
+
+--- `define` also learns whether its tier has namespaces.
+function site.each_tier(title, define)
+  site.each_user(title .. " in namespaces", "namespaces", define)
+  site.each_user(title .. " under Landlock alone", "landlock", define)
+end
+
+return site
