@@ -1,6 +1,7 @@
--- Names are resolved from the spec's own /etc/hosts, with no DNS.
+-- Names are resolved from the spec's own /etc/hosts or by resolver.c, with no DNS.
 
 local client_hello = require "spec.support.client_hello"
+local compile = require "spec.support.compile"
 local fake_api = require "spec.support.api"
 local files = require "spec.support.files"
 local loop = require "spec.support.loop"
@@ -134,6 +135,35 @@ site.describe("the proxy for allowed hosts", "namespaces", nil, function(new_sit
       assert.same({ "403" }, (send(s, allowed, { messages[1] }, prefix)))
     end
     assert.equal(0, server.connections)
+  end)
+
+  it("looks up an allowed name once, and no other name at all", function()
+    local s <close> = new_site()
+    local server = recorder(s)
+    local port = ":" .. server.port
+    local resolver = compile("resolver", "-shared", "-fPIC")
+    local prefix = { "env", "LD_PRELOAD=" .. resolver, "LOOKUPS=" .. s / "lookups" }
+    local allowed = connect("a.test" .. port, client_hello "a.test" .. "ping")
+    local messages = { connect("data.b.test" .. port), allowed, allowed }
+    local answers = send(s, { "a.test" .. port, "127.0.0.1" .. port }, messages, prefix)
+    -- The second tunnel is judged by the second answer, which is not listed.
+    assert.same({ "403", "200pong", "403" }, answers)
+    assert.equal("a.test\na.test\n", files.read(s / "lookups"))
+  end)
+
+  it("closes a connection beyond its limit, and goes on serving the others", function()
+    local s <close> = new_site {
+      ["project/crowd.py"] = [[
+import os, socket
+proxy = ("127.0.0.1", os.environ["HTTPS_PROXY"].split(":")[2])
+peers = [socket.create_connection(proxy, 20) for _ in range(257)]
+print(peers[256].recv(1))
+peers[255].sendall(b"CONNECT b.test:443 HTTP/1.1\r\n\r\n")
+print(peers[255].recv(12))]],
+    }
+    local result = s:sh({ "--allow-host", "a.test" }, "/usr/bin/python3 crowd.py")
+    assert.equal("b''\nb'HTTP/1.1 403'\n", result.stdout, result.stderr)
+    assert.matches("too many are open", result.stderr)
   end)
 
   it("passes on nothing unless the TLS server name is the host", function()

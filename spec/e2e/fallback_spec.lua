@@ -1,8 +1,9 @@
 local files = require "spec.support.files"
+local script = require "spec.support.script"
 local site = require "spec.support.site"
 
 site.each_user("a host that refuses user namespaces", "landlock", function(new_site)
-  it("is said once to lack some guarantees", function()
+  it("is said to lack some guarantees", function()
     local s <close> = new_site()
     local result = s:sh({}, "echo started")
     assert.equal("started\n", result.stdout)
@@ -83,5 +84,19 @@ site.each_user("a host that refuses user namespaces", "landlock", function(new_s
     child:kill "sigxcpu"
     assert.is_number(child:wait().signal)
     assert.same({}, files.list(s / "project"))
+  end)
+end)
+
+site.describe("a sandbox without namespaces", "landlock", nil, function(new_site)
+  it("says what it lacks once, however many commands it runs", function()
+    local s <close> = new_site()
+    local child <close> = script.start(s.dir, function(project)
+      local box <close> = assert(require("bridge").open { cwd = project })
+      for _ = 1, 3 do
+        assert.equal(0, assert(box:admit()):launch({ argv = { "true" } }):wait().code)
+      end
+    end, s / "project", { prefix = s.prefix })
+    assert.equal(0, child:wait().code, child.stderr)
+    assert.matches("^[^\n]*lacks the guarantees[^\n]*\n$", child.stderr)
   end)
 end)
