@@ -140,10 +140,10 @@ function confinement.decode(text)
   local spec, problem = core.json.decode(text)
   local is_table = type(spec) == "table"
   for key, check in pairs(is_table and spec_fields or {}) do
-    problem = problem or check(spec[key]) and ("%s must be %s"):format(key, check(spec[key]))
+    problem = problem or check(spec[key]) and ("%s must be %s"):format(key, check(spec[key])) or nil
   end
   for key in pairs(is_table and spec or {}) do
-    problem = problem or not spec_fields[key] and ('it has the unknown key "%s"'):format(key)
+    problem = problem or not spec_fields[key] and ('it has the unknown key "%s"'):format(key) or nil
   end
   if problem or not is_table then
     return nil, "not a confinement: " .. (problem or "it is not an object")

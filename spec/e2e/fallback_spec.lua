@@ -57,7 +57,8 @@ site.each_user("a host that refuses user namespaces", "landlock", function(new_s
   it("refuses a secret file that only a waived guarantee would hide", function()
     local s <close> = new_site {
       ["project/keys/key"] = "a-long-secret",
-      ["mine.lua"] = 'upstream { url = "http://127.0.0.1:1", headers = { authorization = secret { file = var "key" } } }',
+      ["mine.lua"] = [[
+upstream { url = "http://127.0.0.1:1", headers = { authorization = secret { file = var "key" } } }]],
     }
     local words = { "--policy", s / "mine.lua", "--var", "key=" .. s / "project/keys/key" }
     local reach = { "--write", ".", "--hide", "keys", "--waive", "nested" }

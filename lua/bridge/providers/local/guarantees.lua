@@ -33,9 +33,8 @@ function guarantees.refuse_fallback(nested, waived)
   if abi == 0 then
     return 'cannot hold the guarantee "files": this kernel has no Landlock'
   elseif abi < TRUNCATE_ABI and not waived.files then
-    return ('cannot hold the guarantee "files": Landlock ABI %d lets any file be truncated (--waive files accepts that)'):format(
-      abi
-    )
+    return 'cannot hold the guarantee "files": '
+      .. ("Landlock ABI %d lets any file be truncated (--waive files accepts that)"):format(abi)
   elseif nested and not waived.nested then
     return ('cannot hold the guarantee "nested": %s would be writable (--waive nested accepts that)'):format(
       nested

@@ -84,7 +84,7 @@ function Place.open(spec, scratch)
     end
     place.proxy = proxy
   end
-  return setmetatable(place, Place)
+  return (setmetatable(place, Place))
 end
 
 ---@return string

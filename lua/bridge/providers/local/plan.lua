@@ -65,9 +65,9 @@ local function add_reach(reach, mounts)
       access ~= outer and (access ~= "hide" or outer) or access == "write" and outer == "write"
     then
       mounts[#mounts + 1] = { kind = access, source = path, target = path }
-      while outer == "write" and above ~= root and not pinned[above] do
+      while outer == "write" and above and above ~= root and not pinned[above] do
         mounts[#mounts + 1] = { kind = "write", source = above, target = above }
-        pinned[above], above = true, paths.parent(above --[[@as string]])
+        pinned[above], above = true, paths.parent(above)
       end
     end
   end

@@ -17,10 +17,11 @@ Reach.__index = Reach
 ---@return bridge.Reach
 function Reach.new(original)
   local reach = setmetatable({ marks = {}, links = {} }, Reach)
-  for _, field in ipairs(original and { "marks", "links" } or {}) do
-    for path, value in pairs(original[field]) do
-      reach[field][path] = value
-    end
+  for path, access in pairs(original and original.marks or {}) do
+    reach.marks[path] = access
+  end
+  for path, text in pairs(original and original.links or {}) do
+    reach.links[path] = text
   end
   return reach
 end

@@ -103,11 +103,11 @@ function Tenants.check_policy(reach, policy)
     problem = problem or Tenants.check_secret_file(reach, named)
   end
   if policy.shadows and reach:access(policy.summary.files[#policy.summary.files]) == "write" then
-    local name = policy.options.name
-    return ("./%s would replace the shipped policy, and an agent could have written it; remove it, or name it as ./%s"):format(
-      name,
-      name
-    )
+    local path = "./" .. policy.options.name
+    return path
+      .. " would replace the shipped policy, and an agent could have written it; "
+      .. "remove it, or name it as "
+      .. path
   end
   return problem
 end
