@@ -1,10 +1,13 @@
-# make interop  each half of bridge against the other half of Paperclip's own bridge. The first run
-#               installs that, and the Node that it needs, under CACHE; it needs micromamba.
+# make interop  each half of bridge against the other half of Paperclip's own bridge, and E2B's own
+#               SDK against the specs' stand-in for E2B. The first run installs both, and the Node
+#               that Paperclip needs, under CACHE; it needs micromamba.
 
 PEER_VERSION = 2026.916.1
 PEER_NODE = $(CACHE)/node-24
 PEER = $(CACHE)/adapter-utils-$(PEER_VERSION)
 PEER_PACKAGE = $(PEER)/node_modules/@paperclipai/adapter-utils
+E2B_VERSION = 2.52.0
+E2B_SDK = $(CACHE)/e2b-$(E2B_VERSION)
 
 $(PEER_NODE)/bin/node:
 	micromamba create -qy -p $(PEER_NODE) -c conda-forge 'nodejs>=24.11,<25'
@@ -13,7 +16,12 @@ $(PEER_PACKAGE)/package.json: | $(PEER_NODE)/bin/node
 	PATH=$(PEER_NODE)/bin:$$PATH npm install --prefix $(PEER) --ignore-scripts --no-audit --no-fund \
 	  --no-update-notifier @paperclipai/adapter-utils@$(PEER_VERSION)
 
-interop: all $(PEER_PACKAGE)/package.json | $(PEER_NODE)/bin/node
-	PEER_NODE=$(PEER_NODE)/bin PEER_PACKAGE=$(PEER_PACKAGE) $(TEST_ENV) $(BUSTED) spec/interop
+$(E2B_SDK)/node_modules/e2b/package.json:
+	npm install --prefix $(E2B_SDK) --ignore-scripts --no-audit --no-fund --no-update-notifier \
+	  e2b@$(E2B_VERSION)
+
+interop: all $(PEER_PACKAGE)/package.json $(E2B_SDK)/node_modules/e2b/package.json | $(PEER_NODE)/bin/node
+	PEER_NODE=$(PEER_NODE)/bin PEER_PACKAGE=$(PEER_PACKAGE) E2B_SDK=$(E2B_SDK) \
+	  $(TEST_ENV) $(BUSTED) spec/interop
 
 .PHONY: interop
