@@ -2,18 +2,22 @@
 
 #include <limits.h>
 
+void bind_add_tables(lua_State *L, const luaL_Reg *openers) {
+  for (; openers->name; openers++) {
+    lua_pushcfunction(L, openers->func);
+    lua_call(L, 0, 1);
+    lua_setfield(L, -2, openers->name);
+  }
+}
+
 int bind_open_core(lua_State *L) {
   static const luaL_Reg tables[] = {
-      {"loop", bind_open_loop},     {"json", bind_open_json},       {"link", bind_open_link},
-      {"policy", bind_open_policy}, {"process", bind_open_process}, {"relay", bind_open_relay},
-      {"system", bind_open_system},
+      {"loop", bind_open_loop},   {"base64", bind_open_base64}, {"json", bind_open_json},
+      {"link", bind_open_link},   {"policy", bind_open_policy}, {"process", bind_open_process},
+      {"relay", bind_open_relay}, {"system", bind_open_system}, {NULL, NULL},
   };
   lua_newtable(L);
-  for (size_t i = 0; i < COUNT_OF(tables); i++) {
-    lua_pushcfunction(L, tables[i].func);
-    lua_call(L, 0, 1);
-    lua_setfield(L, -2, tables[i].name);
-  }
+  bind_add_tables(L, tables);
   return 1;
 }
 

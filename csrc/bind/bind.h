@@ -17,12 +17,17 @@ typedef struct {
   task_t wake_task; /* makes a wait of no time one turn of the loop */
 } runtime_t;
 
+/* Calls each opener, and stores its table under its name in the table on top of the stack. */
+void bind_add_tables(lua_State *L, const luaL_Reg *openers);
+
 /* What the guest has: nothing that needs TLS or DNS. */
 int bind_open_core(lua_State *L);
 int luaopen_bridge_core(lua_State *L);
 
 /* Each pushes its table. */
+int bind_open_base64(lua_State *L);
 int bind_open_confine(lua_State *L);
+int bind_open_fetch(lua_State *L);
 int bind_open_json(lua_State *L);
 int bind_open_launch(lua_State *L);
 int bind_open_link(lua_State *L);
@@ -31,6 +36,7 @@ int bind_open_policy(lua_State *L);
 int bind_open_process(lua_State *L);
 int bind_open_proxy(lua_State *L);
 int bind_open_relay(lua_State *L);
+int bind_open_stream(lua_State *L);
 int bind_open_system(lua_State *L);
 
 /* Adds the functions on files to the table on top of the stack. */

@@ -41,6 +41,7 @@ static void prepare_process(void) {
 static int run_cli(lua_State *L) {
   const start_t *start = lua_touserdata(L, 1);
   embedded_open_libraries(L);
+  luaL_requiref(L, LUA_COLIBNAME, luaopen_coroutine, true);
   luaL_requiref(L, LUA_IOLIBNAME, luaopen_io, true);
   luaL_requiref(L, LUA_OSLIBNAME, luaopen_os, true);
   luaL_requiref(L, "bridge.core", start->open_core, false);

@@ -96,7 +96,41 @@ core.link = {}
 ---@field new_gateway fun(policy: bridge.core.Policy, token: string, ms: integer, body: integer): bridge.core.Relay
 core.relay = {}
 
--- The guest has none of the next four tables.
+---@class bridge.core.base64
+---@field encode fun(bytes: string): string
+---@field decode fun(text: string): string?
+core.base64 = {}
+
+-- The guest has none of the next six tables.
+
+---@class bridge.core.FetchStatus
+---@field sent? boolean
+---@field status? integer
+---@field has_body? boolean
+---@field done? boolean
+---@field problem? string
+
+---@class bridge.core.Fetch
+---@field is_free fun(self: bridge.core.Fetch): boolean
+---@field send fun(self: bridge.core.Fetch, method: string, target: string, headers: string[], body: string): boolean
+---@field status fun(self: bridge.core.Fetch): bridge.core.FetchStatus
+---@field headers fun(self: bridge.core.Fetch): table<string, string>
+---@field take fun(self: bridge.core.Fetch): string
+---@field close fun(self: bridge.core.Fetch)
+
+---@class bridge.core.fetch
+---@field open fun(host: string, port: integer, tls: boolean): bridge.core.Fetch
+core.fetch = {}
+
+---@class bridge.core.Stream
+---@field take fun(self: bridge.core.Stream): string, boolean what has arrived, and whether it has ended
+---@field write fun(self: bridge.core.Stream, bytes: string)
+---@field backlog fun(self: bridge.core.Stream): integer
+---@field close fun(self: bridge.core.Stream)
+
+---@class bridge.core.stream
+---@field open fun(fd: integer): bridge.core.Stream?, string?
+core.stream = {}
 
 ---@class bridge.core.confine
 ---@field landlock_abi fun(): integer

@@ -2,10 +2,12 @@
 
 local Agent = require "bridge.agent"
 local expect = require "bridge.expect"
+local lease_config = require "bridge.providers.e2b.config"
 local temporary = require "bridge.temporary"
 
----@class bridge.SandboxSpec
----@field provider? "local"|"none"|"shell" the last if there is a `via`
+---@class bridge.SandboxSpec: bridge.LeaseOptions
+---@field lease? string an E2B sandbox to use, instead of a new one
+---@field provider? "local"|"none"|"e2b"|"shell" the last if there is a `via`
 ---@field via? string
 ---@field guest? string
 ---@field remote_dir? string
@@ -30,7 +32,7 @@ local temporary = require "bridge.temporary"
 ---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
----@field close? fun(self: bridge.Place)
+---@field close? fun(self: bridge.Place): string? what failed
 
 ---@class bridge.Sandbox
 ---@field place bridge.Place
@@ -46,7 +48,7 @@ Sandbox.__index = Sandbox
 local path_list = expect.list(expect.path)
 
 local spec_fields = {
-  provider = expect.one_of("local", "none", "shell"),
+  provider = expect.one_of("local", "none", "shell", "e2b"),
   via = expect.path,
   guest = expect.path,
   remote_dir = expect.path,
@@ -61,6 +63,14 @@ local spec_fields = {
   state = expect.path,
 }
 
+-- The providers that each of the other keys makes sense for.
+local REMOTE, E2B = { shell = true, e2b = true }, { e2b = true }
+local only_for = { via = { shell = true }, guest = REMOTE, remote_dir = REMOTE, lease = E2B }
+spec_fields.lease = expect.path
+for key, expectation in pairs(lease_config.fields) do
+  spec_fields[key], only_for[key] = expectation, E2B
+end
+
 ---@param spec? bridge.SandboxSpec
 ---@return bridge.Sandbox?
 ---@return string? error
@@ -68,13 +78,16 @@ local spec_fields = {
 function Sandbox.open(spec)
   spec = spec or {}
   expect.fields(spec, "open", spec_fields)
-  local provider = spec.provider or spec.via and "shell" or "local"
-  if
-    (provider == "shell") ~= (spec.via ~= nil) or not spec.via and (spec.guest or spec.remote_dir)
-  then
-    return nil,
-      "--via goes with no other sandbox, and --guest and --remote-dir only with --via",
-      "spec"
+  local provider = spec.provider or spec.via and "shell" or spec.lease and "e2b" or "local"
+  for key, providers in pairs(only_for) do
+    if spec[key] ~= nil and not providers[provider] then
+      return nil,
+        ('--%s does not go with the sandbox "%s"'):format(key:gsub("_", "-"), provider),
+        "spec"
+    end
+  end
+  if provider == "shell" and not spec.via then
+    return nil, 'the sandbox "shell" needs a via', "spec"
   end
   local scratch, problem = temporary.make()
   if not scratch then
@@ -147,7 +160,7 @@ function Sandbox:close()
   end
   if not next(self.agents) then
     if self.place.close then
-      self.place:close()
+      problems[#problems + 1] = self.place:close()
     end
     problems[#problems + 1] = select(2, temporary.remove(self.scratch))
   end

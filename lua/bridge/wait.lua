@@ -10,14 +10,22 @@ local core = require "bridge.core"
 ---@param condition fun(): T
 ---@return T?
 return function(seconds, condition)
-  local deadline = core.loop.clock() + seconds
-  local result = condition()
-  if not result then
-    repeat -- at least once, so that a wait of no time still sees what has arrived
-      core.loop.wait(math.min(deadline - core.loop.clock(), background.run()))
-      background.run()
+  local deadline, in_task = core.loop.clock() + seconds, background.is_in_task()
+  local result, is_fresh = condition(), true
+  -- One turn at least, so that a wait of no time still sees what has arrived.
+  while not result and (is_fresh or core.loop.clock() < deadline) do
+    if in_task then
+      coroutine.yield(deadline, is_fresh)
       result = condition()
-    until result or core.loop.clock() >= deadline
+    else
+      local soonest = background.run()
+      result = condition()
+      if not result then
+        core.loop.wait(math.min(deadline - core.loop.clock(), soonest))
+        result = condition()
+      end
+    end
+    is_fresh = false
   end
   return result or nil
 end

@@ -92,15 +92,12 @@ describe("E2B's SDK, against the stand-in,", function()
       return { pauses, asleep: asleep.name, listed: listed.state, said: (await attached.wait()).stdout };
     ]]
     )
-    assert.same(
-      {
-        pauses = { true, false },
-        asleep = "SandboxNotFoundError",
-        listed = "paused",
-        said = "awake",
-      },
-      seen
-    )
+    assert.same({
+      pauses = { true, false },
+      asleep = "SandboxNotFoundError",
+      listed = "paused",
+      said = "awake",
+    }, seen)
   end)
 
   it("loses a command to its deadline and to a kill, while their children live on", function()

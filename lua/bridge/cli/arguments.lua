@@ -1,6 +1,7 @@
 -- Reads the command line by the grammar.
 
 local exit = require "bridge.cli.exit"
+local expect = require "bridge.expect"
 local grammar = require "bridge.cli.grammar"
 local suggest = require "bridge.suggest"
 
@@ -10,6 +11,8 @@ local suggest = require "bridge.suggest"
 ---@field [integer] string
 
 local arguments = {}
+
+local UNITS = { [""] = 1, ms = 0.001, s = 1, m = 60, h = 3600 }
 
 ---@param format string
 ---@param ... any
@@ -102,6 +105,18 @@ function arguments.parse(command, words, index)
     misuse("%s runs no command", command.name)
   end
   return table.move(words, index + 1, #words, #given + 1, given)
+end
+
+---@param given bridge.Arguments
+---@param option string
+---@return number?
+function arguments.duration(given, option)
+  local number, unit = (given[option] or ""):match "^(%d*%.?%d+)(%a*)$"
+  local seconds = number and UNITS[unit] and tonumber(number) * UNITS[unit]
+  if given[option] and expect.seconds(seconds) then
+    exit.with(exit.USAGE, "--%s takes a positive time, such as 30s, 250ms or 2m", option)
+  end
+  return seconds
 end
 
 return arguments

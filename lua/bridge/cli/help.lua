@@ -21,7 +21,7 @@ function help.overview()
     "Commands:",
   }
   for _, command in ipairs(grammar.commands) do
-    lines[#lines + 1] = ("  %-9s %s"):format(command.name, command.help)
+    lines[#lines + 1] = ("  %-17s %s"):format(command.name, command.help)
   end
   return table.concat(lines, "\n") .. "\n"
 end

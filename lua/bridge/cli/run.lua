@@ -1,3 +1,4 @@
+local arguments = require "bridge.cli.arguments"
 local bridge = require "bridge"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
@@ -8,19 +9,6 @@ local service = require "bridge.cli.service"
 local wait = require "bridge.wait"
 
 local TIMED_OUT = 124
-local UNITS = { [""] = 1, ms = 0.001, s = 1, m = 60, h = 3600 }
-
----@param given bridge.Arguments
----@param option string
----@return number?
-local function duration(given, option)
-  local number, unit = (given[option] or ""):match "^(%d*%.?%d+)(%a*)$"
-  local seconds = number and UNITS[unit] and tonumber(number) * UNITS[unit]
-  if given[option] and require("bridge.expect").seconds(seconds) then
-    exit.with(exit.USAGE, "--%s takes a positive time, such as 30s, 250ms or 2m", option)
-  end
-  return seconds
-end
 
 ---@param given bridge.Arguments
 ---@param loaded bridge.Policy[]
@@ -77,11 +65,15 @@ end
 ---@return integer
 return function(given)
   exit.unless(exit.USAGE, given[1], 'run needs a command after "--"')
-  local timeout, grace = duration(given, "timeout"), duration(given, "grace")
+  local timeout, grace = arguments.duration(given, "timeout"), arguments.duration(given, "grace")
   local signals = service.trap_signals()
   local box <close> = exit.unless_fault(bridge.open {
     provider = given.sandbox,
     via = given.via,
+    lease = given.lease,
+    template = given.template,
+    lifetime = arguments.duration(given, "lifetime"),
+    reuse = given.reuse,
     guest = given.guest,
     remote_dir = given["remote-dir"],
     cwd = given.cwd,

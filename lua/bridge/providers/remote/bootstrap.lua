@@ -58,8 +58,10 @@ function starters.http2(shell, guest)
   local command, problem = shell:start_on(their_input, their_output)
   core.system.close(their_input)
   core.system.close(their_output)
-  local script =
-    control.script(nonce, ('%sexec "$bridge_file" far link %s'):format(guest:check(), nonce))
+  local script = control.script(
+    nonce,
+    ('%sexec %s "$bridge_file" far link %s'):format(guest:check(), shell.login or "", nonce)
+  )
   local link = core.link.over_stream(input, output, script, ("\n%s link\n"):format(nonce))
   local seconds = math.min(shell.timeout, LONGEST_DUPLEX_START_SECONDS)
   local status = command
@@ -88,7 +90,7 @@ end
 
 function starters.queue(shell, guest)
   local report = control.run(shell, function(nonce)
-    return ('%s"$bridge_file" far open %s'):format(guest:check(), nonce)
+    return ('%s%s "$bridge_file" far open %s'):format(guest:check(), shell.login or "", nonce)
   end)
   return report, report.said.depot and Couriers.open(shell, guest.place, report.said.depot)
 end

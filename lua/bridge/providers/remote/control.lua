@@ -16,6 +16,7 @@ local wait = require "bridge.wait"
 
 ---All that a remote provider has to supply.
 ---@class bridge.Shell
+---@field login? string shell words that run the guest after the login profile
 ---@field timeout number for each control command
 ---@field policies bridge.Policy[] whose secrets no child may get
 ---@field start fun(self: bridge.Shell, script: string): bridge.ShellCommand?, string? stdin whole, output at the end

@@ -106,7 +106,7 @@ function Remote:connect(transport)
     cwd, problem, fault = self:find_folder(self.spec.cwd, false)
   end
   if not (hello and cwd) then
-    self:close()
+    Remote.close(self)
     return nil, problem, fault
   end
   self.variables, self.cwd = hello.environment, cwd

@@ -1,0 +1,14 @@
+local exit = require "bridge.cli.exit"
+
+---@param given bridge.Arguments
+---@return integer
+return function(given)
+  if given.worker then
+    exit.unless(exit.FAILED, require "bridge.plugin.worker"())
+  else
+    exit.unless(exit.USAGE, #given == 1, "paperclip-plugin needs one folder to write")
+    local folder = exit.unless(exit.FAILED, require "bridge.plugin.folder"(given[1]))
+    io.stdout:write("Install this local path as a plugin in Paperclip: ", folder, "\n")
+  end
+  return 0
+end

@@ -1,0 +1,259 @@
+-- Paperclip's environment methods, on leases.
+
+local config = require "bridge.providers.e2b.config"
+local core = require "bridge.core"
+local lease = require "bridge.lease"
+local parse_url = require "bridge.policy.url"
+
+local DEFAULT_TIMEOUT_MS = 3600000
+local LONGEST_TIMEOUT_MS = 24 * 3600000
+local CREATE_MARGIN_SECONDS = 75 -- a lifetime counts from the sandbox's start, which may be that late
+
+local environments = {
+  ---@type table<string, bridge.RpcMethod>
+  methods = {},
+  ---By id. A duplex channel is opened with no configuration, so it finds its lease here.
+  ---@type table<string, bridge.Lease>
+  leases = {},
+  acquiring = 0,
+}
+local methods, leases = environments.methods, environments.leases
+
+---@generic T
+---@param value T?
+---@param problem string?
+---@return T
+local function need(value, problem)
+  return value or error(problem, 0)
+end
+
+---@param given any
+---@return table normalized
+---@return string[] errors
+local function normalize(given)
+  given = type(given) == "table" and given or {}
+  local errors, normalized = {}, { reuseLease = given.reuseLease == true }
+  for _, key in ipairs { "template", "apiKey", "apiUrl", "sandboxUrl" } do
+    local is_text = type(given[key]) == "string" and not given[key]:find "%z"
+    normalized[key] = is_text and config.trim(given[key]) or nil
+    errors[#errors + 1] = given[key] ~= nil and not is_text and key .. " must be text." or nil
+  end
+  errors[#errors + 1] = type(given.template) == "string"
+      and not normalized.template
+      and config.BLANK_TEMPLATE
+    or nil
+  normalized.template = normalized.template or "base"
+  local timeout = given.timeoutMs == nil and DEFAULT_TIMEOUT_MS or tonumber(given.timeoutMs)
+  if timeout and timeout >= 1 and timeout <= LONGEST_TIMEOUT_MS then
+    normalized.timeoutMs = math.floor(timeout)
+  else
+    errors[#errors + 1] = ("timeoutMs must be from 1 to %d."):format(LONGEST_TIMEOUT_MS)
+  end
+  for _, key in ipairs { "apiUrl", "sandboxUrl" } do
+    local _, problem = parse_url(normalized[key] or "https://unset")
+    errors[#errors + 1] = problem and ("%s %s."):format(key, problem)
+  end
+  return normalized, errors
+end
+
+---@param params table
+---@return bridge.LeaseOptions
+local function options_of(params)
+  local given, errors = normalize(params.config)
+  need(not errors[1] or nil, table.concat(errors, " "))
+  return {
+    template = given.template,
+    api_key = given.apiKey,
+    lifetime = given.timeoutMs / 1000,
+    reuse = given.reuseLease,
+    api_url = given.apiUrl,
+    sandbox_url = given.sandboxUrl,
+  }
+end
+
+---Seconds since 1970 of a time such as 2026-01-31T12:00:00.000Z.
+---@param text any
+---@return integer?
+local function parse_time(text)
+  local year, month, day, hour, minute, second =
+    tostring(text):match "^(%d%d%d%d)%-(%d%d)%-(%d%d)T(%d%d):(%d%d):(%d%d)[.%d]*Z$"
+  if not year then
+    return nil
+  end
+  -- Years are counted from March, which puts the leap day last.
+  local months = tonumber(year) * 12 + tonumber(month) - 3
+  local years = months // 12
+  local days = years * 365
+    + years // 4
+    - years // 100
+    + years // 400
+    + (months % 12 * 153 + 2) // 5
+    + tonumber(day)
+    - 719469
+  return math.tointeger(
+    ((days * 24 + tonumber(hour)) * 60 + tonumber(minute)) * 60 + tonumber(second)
+  )
+end
+
+---@param options bridge.LeaseOptions changed so that the sandbox ends in time
+---@param ends_by integer?
+---@param margin integer
+local function end_by(options, ends_by, margin)
+  local left = ends_by and ends_by - os.time() - 1 or math.huge
+  need(left >= 1 or nil, "The lease's requested expiry has passed.")
+  options.lifetime =
+    math.min(options.lifetime, left > 2 * margin and left - margin or math.max(left // 2, 1))
+end
+
+---@param held bridge.Lease
+---@param ends_by integer?
+---@return table
+local function remember(held, ends_by)
+  local expires_at = ends_by and os.date("!%Y-%m-%dT%H:%M:%S.000Z", ends_by)
+  leases[held.id], held.ends_by = held, ends_by
+  local metadata = {
+    provider = "e2b",
+    remoteCwd = held.metadata.remoteCwd,
+    sandboxId = held.id,
+    endsBy = expires_at,
+  }
+  return { providerLeaseId = held.id, metadata = metadata, expiresAt = expires_at }
+end
+
+---@param params table
+---@param id any
+---@param metadata any
+---@return table? described
+---@return string? error
+---@return string? fault
+local function resume(params, id, metadata)
+  local options, ends_by =
+    options_of(params), type(metadata) == "table" and parse_time(metadata.endsBy) or nil
+  if ends_by and ends_by <= os.time() + 1 then
+    return nil, "The lease has expired.", "expired"
+  end
+  end_by(options, ends_by, 1)
+  local held, problem, fault = lease.resume(id, options)
+  return held and remember(held, ends_by), problem, fault
+end
+
+---A worker that has been restarted knows no lease yet.
+---@param params table
+---@return bridge.Lease
+local function lease_of(params)
+  local given = type(params.lease) == "table" and params.lease or {}
+  if not leases[need(given.providerLeaseId, "The request names no lease.")] then
+    need(resume(params, given.providerLeaseId, given.metadata))
+  end
+  return leases[given.providerLeaseId]
+end
+
+function methods.environmentValidateConfig(params)
+  local normalized, errors = normalize(params.config)
+  normalized.apiKey = normalized.apiKey or core.json.null
+  return errors[1] and { ok = false, errors = errors }
+    or { ok = true, normalizedConfig = normalized }
+end
+
+---Counted, so that the worker does not exit while a sandbox is known to it alone.
+---@param action fun(options: bridge.LeaseOptions): any, string?
+---@param options bridge.LeaseOptions
+---@return any, string?
+local function while_acquiring(action, options)
+  environments.acquiring = environments.acquiring + 1
+  local result, problem = action(options)
+  environments.acquiring = environments.acquiring - 1
+  return result, problem
+end
+
+function methods.environmentProbe(params)
+  local options = options_of(params)
+  local usable, problem = while_acquiring(lease.probe, options)
+  local summary = problem
+    or ('A sandbox from the template "%s" started and ran a command.'):format(options.template)
+  return {
+    ok = usable == true,
+    summary = summary,
+    metadata = { provider = "e2b", template = options.template },
+  }
+end
+
+function methods.environmentAcquireLease(params)
+  local options, ends_by = options_of(params), parse_time(params.requestedExpiresAt)
+  need(ends_by or not params.requestedExpiresAt or nil, "requestedExpiresAt is not a time in UTC.")
+  local lifetime = options.lifetime
+  end_by(options, ends_by, CREATE_MARGIN_SECONDS)
+  local held = need(while_acquiring(lease.acquire, options))
+  held.settings.lifetime = lifetime
+  if environments.is_stopping then
+    held:destroy()
+    error("The worker is stopping.", 0)
+  end
+  return remember(held, ends_by)
+end
+
+function methods.environmentResumeLease(params)
+  local described, problem, fault = resume(params, params.providerLeaseId, params.leaseMetadata)
+  return fault == "expired" and { providerLeaseId = core.json.null, metadata = { expired = true } }
+    or need(described, problem)
+end
+
+for method, action in pairs {
+  environmentReleaseLease = "release",
+  environmentDestroyLease = "destroy",
+} do
+  methods[method] = function(params)
+    local id, options = params.providerLeaseId, options_of(params)
+    if not id then
+      return nil
+    end
+    local held, state = leases[id], nil
+    leases[id] = nil
+    if held then
+      held.settings.reuse = options.reuse
+      state = need(held[action](held))
+    else
+      state = need(lease[action](id, options))
+    end
+    return state ~= "unknown" and { providerLeaseId = id, state = state } or nil
+  end
+end
+
+function methods.environmentRealizeWorkspace(params)
+  local cwd = need(lease_of(params):realize_workspace())
+  return { cwd = cwd, metadata = { provider = "e2b", remoteCwd = cwd } }
+end
+
+function methods.environmentExecute(params)
+  local args = type(params.args) == "table" and params.args or {}
+  local seconds = math.type(params.timeoutMs) and params.timeoutMs > 0 and params.timeoutMs / 1000
+    or options_of(params).lifetime
+  local result = need(lease_of(params):execute {
+    argv = table.move(args, 1, #args, 2, { params.command or "" }),
+    cwd = params.cwd ~= "" and params.cwd or nil,
+    env = params.env,
+    stdin = params.stdin,
+    timeout = seconds,
+  })
+  local stderr = result.stderr
+  for _, note in ipairs {
+    result.lossy and "Only the last 32 MiB of each output were kept.\n" or "",
+    result.timed_out and ("The command timed out after %g s.\n"):format(seconds) or "",
+  } do
+    stderr = stderr
+      .. (note ~= "" and stderr:find "[^\n]" and stderr:sub(-1) ~= "\n" and "\n" or "")
+      .. note
+  end
+  local reply = {
+    exitCode = result.code or core.json.null,
+    timedOut = result.timed_out,
+    stdout = result.stdout,
+    stderr = stderr,
+  }
+  for name, number in pairs(core.loop.signals) do
+    reply.signal = number == result.signal and "SIG" .. name or reply.signal
+  end
+  return reply
+end
+
+return environments

@@ -1,0 +1,139 @@
+-- JSON-RPC 2.0 on stdin and stdout, one object a line. Each request runs in a task of its own.
+
+local background = require "bridge.background"
+local core = require "bridge.core"
+local wait = require "bridge.wait"
+
+local MAX_LINE_BYTES = 64 << 20
+local MAX_OPEN_REQUESTS = 1024
+local BACKLOG_BYTES = 1 << 20
+local FLUSH_SECONDS = 5
+local PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, FAILED = -32700, -32600, -32601, -32002
+
+---It raises text to fail. A second result is called once the reply has been written.
+---@alias bridge.RpcMethod fun(params: table, rpc: bridge.Rpc): table?, fun()?
+
+---@class bridge.Rpc
+---@field input bridge.core.Stream
+---@field output bridge.core.Stream
+---@field methods table<string, bridge.RpcMethod>
+---@field open integer requests under way
+---@field stopping? boolean
+local Rpc = {}
+Rpc.__index = Rpc
+
+---@param methods table<string, bridge.RpcMethod>
+---@return bridge.Rpc?
+function Rpc.open(methods)
+  local input, output = core.stream.open(0), core.stream.open(1)
+  return input
+    and output
+    and setmetatable({ input = input, output = output, methods = methods, open = 0 }, Rpc)
+end
+
+---@param message table
+function Rpc:send(message)
+  message.jsonrpc = "2.0"
+  self.output:write(core.json.encode(message) .. "\n")
+end
+
+---Waits while the host is behind with its reading.
+---@param method string
+---@param params table
+---@param is_wanted fun(): any asked after the wait
+function Rpc:notify(method, params, is_wanted)
+  wait(math.huge, function()
+    return self.output:backlog() < BACKLOG_BYTES or not is_wanted()
+  end)
+  if is_wanted() then
+    self:send { method = method, params = params }
+  end
+end
+
+---@param id any
+---@param code integer
+---@param message string
+function Rpc:refuse(id, code, message)
+  self:send { id = id or core.json.null, error = { code = code, message = message } }
+end
+
+---The host writes null for what it has not got.
+---@param value any
+---@return any
+local function without_nulls(value)
+  for key, item in pairs(type(value) == "table" and value or {}) do
+    value[key] = without_nulls(item)
+  end
+  if value ~= core.json.null then
+    return value
+  end
+end
+
+---@param line string
+function Rpc:handle(line)
+  local request = without_nulls(core.json.decode(line, MAX_LINE_BYTES))
+  if type(request) ~= "table" then
+    return self:refuse(
+      nil,
+      request == nil and PARSE_ERROR or INVALID_REQUEST,
+      "The line is not a JSON object."
+    )
+  elseif request.id == nil or request.method == nil then
+    return -- a notification or a reply, and we need neither
+  elseif not self.methods[request.method] then
+    return self:refuse(request.id, UNKNOWN_METHOD, "Unknown method: " .. tostring(request.method))
+  elseif self.open == MAX_OPEN_REQUESTS then
+    return self:refuse(request.id, FAILED, "Too many requests are under way.")
+  end
+  self.open = self.open + 1
+  background.start(function()
+    local ok, result, after = pcall(
+      self.methods[request.method],
+      type(request.params) == "table" and request.params or {},
+      self
+    )
+    self.open = self.open - 1
+    if not ok then
+      return self:refuse(request.id, FAILED, tostring(result))
+    end
+    self:send { id = request.id, result = result or core.json.null }
+    return after and after()
+  end)
+end
+
+---Serves until stdin ends, `stopping` is set, or `is_told_to_stop`.
+---@param is_told_to_stop fun(): any
+---@return true?
+---@return string? error
+function Rpc:serve(is_told_to_stop)
+  local pieces, size, ended = {}, 0, false
+  while not ended do
+    local bytes = ""
+    wait(math.huge, function()
+      bytes, ended = self.input:take()
+      ended = ended or self.stopping or is_told_to_stop()
+      return bytes ~= "" or ended
+    end)
+    for piece, newline in bytes:gmatch "([^\n]*)(\n?)" do
+      pieces[#pieces + 1], size = piece, size + #piece
+      if size > MAX_LINE_BYTES then
+        return nil, "a request is larger than 64 MiB"
+      elseif newline ~= "" then
+        local line = table.concat(pieces)
+        pieces, size = {}, 0
+        if line:find "%S" then
+          self:handle(line)
+        end
+      end
+    end
+  end
+  return true
+end
+
+function Rpc:flush()
+  wait(FLUSH_SECONDS, function()
+    return self.output:backlog() == 0
+  end)
+end
+
+return Rpc

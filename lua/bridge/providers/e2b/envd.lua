@@ -1,0 +1,291 @@
+-- Processes in an E2B sandbox, through its daemon envd and the Connect protocol. No call here is
+-- repeated once it may have arrived: a command would run twice, or get its input twice.
+
+local background = require "bridge.background"
+local core = require "bridge.core"
+local http = require "bridge.http"
+local parse_url = require "bridge.policy.url"
+local wait = require "bridge.wait"
+
+local PORT = "49983"
+local OWN_DOMAINS = { ["e2b.app"] = true, ["e2b.dev"] = true, ["e2b.pro"] = true }
+local CALL_SECONDS = 30
+local INPUT_SECONDS = 600 -- SendInput answers only once the process has read enough
+local KEEPALIVE_SECONDS = 5
+local SILENT_SECONDS = 2 * KEEPALIVE_SECONDS + 2
+local CONNECT_TRIES = 3
+local INPUT_PIECE_BYTES = 512 << 10
+local MAX_FRAME_BYTES = 1 << 20
+local CLOSING_FRAME = 2
+local SIGNALS = {
+  killed = 9,
+  terminated = 15,
+  interrupt = 2,
+  hangup = 1,
+  aborted = 6,
+  ["segmentation fault"] = 11,
+  ["broken pipe"] = 13,
+}
+
+---@class bridge.Envd
+---@field id string
+---@field address bridge.Address
+---@field headers table<string, string>
+---@field processes table<bridge.EnvdProcess, true> whose streams are open
+---@field closed? boolean
+local Envd = {}
+Envd.__index = Envd
+
+---@class bridge.EnvdProcess
+---@field envd bridge.Envd
+---@field pid? integer
+---@field exit? { code?: integer, signal?: integer }
+---@field problem? string why its end is not known
+---@field over? boolean
+---@field package call? bridge.HttpCall
+local Process = {}
+Process.__index = Process
+
+---@param id string
+---@return bridge.Envd
+function Envd.new(id)
+  return setmetatable({ id = id, processes = {} }, Envd)
+end
+
+---Takes the address and the token from a reply to create or connect.
+---@param settings bridge.E2bConfig
+---@param sandbox table
+function Envd:learn(settings, sandbox)
+  local domain = type(sandbox.domain) == "string" and sandbox.domain:match "^[%w.-]+$"
+    or settings.domain
+  local host = OWN_DOMAINS[domain] and "sandbox." .. domain
+    or ("%s-%s.%s"):format(PORT, self.id, domain)
+  local minor = tonumber(tostring(sandbox.envdVersion):match "^0%.(%d+)%.")
+  self.address = settings.envd or assert(parse_url("https://" .. host))
+  self.headers = {
+    ["e2b-sandbox-id"] = self.id,
+    ["e2b-sandbox-port"] = PORT,
+    ["x-access-token"] = type(sandbox.envdAccessToken) == "string"
+        and sandbox.envdAccessToken:gsub("%z", "")
+      or nil,
+    authorization = minor and minor < 4 and "Basic " .. core.base64.encode "user:" or nil,
+    ["connect-protocol-version"] = "1",
+  }
+end
+
+---@param json any an error in either of envd's forms
+---@param status integer
+---@return string
+function Envd:describe(json, status)
+  local message = type(json) == "table"
+      and type(json.message) == "string"
+      and json.message:sub(1, 300)
+    or "no message"
+  if status == 502 and not (type(json) == "table" and json.port) then
+    return ("the E2B sandbox %s has expired, or was paused or killed"):format(self.id)
+  end
+  return ("envd said: %s (status %d)"):format(message, status)
+end
+
+---@param method string
+---@param headers table<string, string>
+---@param body string
+---@param seconds number
+---@return bridge.HttpCall?
+---@return string? error
+function Envd:post(method, headers, body, seconds)
+  for name, value in pairs(self.headers) do
+    headers[name] = value
+  end
+  local request =
+    { method = "POST", target = "/process.Process/" .. method, headers = headers, body = body }
+  local call, problem, sent
+  for try = 1, CONNECT_TRIES do
+    if self.closed then
+      return nil, "the lease has been released"
+    end
+    call, problem, sent = http.start(self.address, request, seconds)
+    if call or sent then
+      break
+    end
+    wait(try / 10, function() end)
+  end
+  if not call or call.status == 200 then
+    return call, problem and ("cannot reach %s: %s"):format(self.address.origin, problem)
+  end
+  local json = core.json.decode(call:read_all(CALL_SECONDS) or "")
+  call:close()
+  return nil, self:describe(json, call.status)
+end
+
+---@param method string
+---@param message table
+---@param seconds number
+---@return true?
+---@return string? error
+function Envd:unary(method, message, seconds)
+  local call <close>, problem =
+    self:post(method, { ["content-type"] = "application/json" }, core.json.encode(message), seconds)
+  if call then
+    call:read_all(CALL_SECONDS)
+  end
+  return call and true, problem
+end
+
+---@alias bridge.OnOutput fun(name: "stdout"|"stderr", bytes: string) it may wait, which holds the process up
+
+---Zeros are left out of envd's JSON, so an exit of 0 has no code.
+---@param process bridge.EnvdProcess
+---@param event table
+---@param on_output bridge.OnOutput
+local function take_event(process, event, on_output)
+  if
+    type(event.start) == "table"
+    and math.type(event.start.pid) == "integer"
+    and event.start.pid > 1
+  then
+    process.pid = event.start.pid
+  elseif type(event["end"]) == "table" then
+    local ended = event["end"]
+    local signal = not ended.exited
+      and (SIGNALS[tostring(ended.status):match "^signal: ([%a ]*%a)"] or SIGNALS.killed)
+    process.exit = signal and { signal = signal } or { code = math.tointeger(ended.exitCode) or 0 }
+  end
+  for _, name in ipairs(type(event.data) == "table" and { "stdout", "stderr" } or {}) do
+    local bytes = type(event.data[name]) == "string" and core.base64.decode(event.data[name])
+    if bytes then
+      on_output(name, bytes)
+    end
+  end
+end
+
+---@param process bridge.EnvdProcess
+---@param call bridge.HttpCall
+---@param on_output bridge.OnOutput
+---@return string? problem
+local function read_events(process, call, on_output)
+  local text, at = "", 1
+  while not process.over do
+    local flags, size = 0, 0
+    if #text - at + 1 >= 5 then
+      flags, size = (">BI4"):unpack(text, at)
+    end
+    if size > MAX_FRAME_BYTES then
+      return "envd sent a frame larger than 1 MiB"
+    elseif #text - at + 1 < 5 + size then
+      local piece, problem = call:read(SILENT_SECONDS)
+      if not piece then
+        return "envd's stream broke: " .. (problem or "it ended early")
+      end
+      text, at = text:sub(at) .. piece, 1
+    else
+      local message = core.json.decode(text:sub(at + 5, at + 4 + size))
+      at = at + 5 + size
+      if type(message) ~= "table" then
+        return "envd sent a frame that is not JSON"
+      elseif flags == CLOSING_FRAME then
+        call:read(1) -- its end, so that the connection can be used again
+        return process.envd:describe(message.error or { message = "the stream closed early" }, 200)
+      end
+      take_event(process, type(message.event) == "table" and message.event or {}, on_output)
+    end
+  end
+end
+
+---Starts `argv` as the leader of a session, because envd's own signals reach one pid only. It
+---returns at once. No Connect-Timeout-Ms is sent: envd would kill the process when it passed.
+---@param command { argv: string[], env?: table<string, string>, cwd?: string, stdin: boolean }
+---@param on_output bridge.OnOutput
+---@return bridge.EnvdProcess
+function Envd:start(command, on_output)
+  local process = setmetatable({ envd = self }, Process)
+  local message = core.json.encode {
+    process = { cmd = "setsid", args = command.argv, envs = command.env, cwd = command.cwd },
+    stdin = command.stdin,
+  }
+  local headers = {
+    ["content-type"] = "application/connect+json",
+    ["keepalive-ping-interval"] = tostring(KEEPALIVE_SECONDS),
+  }
+  self.processes[process] = true
+  background.start(function()
+    local call <close>, problem =
+      self:post("Start", headers, (">Bs4"):pack(0, message), CALL_SECONDS)
+    process.call = call
+    problem = problem or read_events(process, call --[[@as bridge.HttpCall]], on_output)
+    process.problem = process.problem or not process.exit and problem or nil
+    process.over, self.processes[process] = true, nil
+  end)
+  return process
+end
+
+---Call it before a pause: a stream that is open across one can silence its process afterwards.
+function Envd:close()
+  self.closed = true
+  for process in pairs(self.processes) do
+    process:detach "the lease has been released"
+  end
+end
+
+---@return integer? pid
+function Process:await_start()
+  wait(CONNECT_TRIES * CALL_SECONDS, function()
+    return self.pid or self.over
+  end)
+  return self.pid
+end
+
+---Only one call may be under way at a time, or the order of the bytes is lost.
+---@param bytes string
+---@return true?
+---@return string? error
+function Process:write(bytes)
+  for at = 1, #bytes, INPUT_PIECE_BYTES do
+    if not self:await_start() or self.over then
+      return nil, self.problem or "the process has ended"
+    end
+    local input = { stdin = core.base64.encode(bytes:sub(at, at + INPUT_PIECE_BYTES - 1)) }
+    local sent, problem =
+      self.envd:unary("SendInput", { process = { pid = self.pid }, input = input }, INPUT_SECONDS)
+    if not sent then
+      return nil, problem
+    end
+  end
+  return true
+end
+
+function Process:close_input()
+  if self:await_start() and not self.over then
+    self.envd:unary("CloseStdin", { process = { pid = self.pid } }, CALL_SECONDS)
+  end
+end
+
+---Signals its group. The pid is the fallback, for when setsid has not taken effect yet.
+---@param name "TERM"|"KILL"
+function Process:signal(name)
+  if self:await_start() then
+    local to_group = 'kill -s "$0" -- "-$1"'
+    local script = self.exit and to_group
+      or ('%s || { kill -s "$0" "$1"; %s; }'):format(to_group, to_group)
+    local killer = self.envd:start(
+      { argv = { "/bin/sh", "-c", script, name, tostring(self.pid) }, stdin = false },
+      function() end
+    )
+    wait(CALL_SECONDS, function()
+      return killer.over
+    end)
+    killer:detach "it took too long"
+  end
+end
+
+---Closes its stream. The process itself goes on.
+---@param why string
+function Process:detach(why)
+  self.problem = self.problem or not (self.over or self.exit) and why or nil
+  self.over = true
+  if self.call then
+    self.call:close()
+  end
+end
+
+return Envd

@@ -1,0 +1,119 @@
+-- Runs one command through envd to its end, and gathers its output.
+
+local background = require "bridge.background"
+local wait = require "bridge.wait"
+
+local execution = {}
+
+local MAX_OUTPUT_BYTES = 32 << 20
+local GRACE_SECONDS = 3
+
+---Shell that runs "$@" after the login profile.
+execution.LOGIN = [["$(command -v bash || echo sh)" -lc 'exec "$@"' sh]]
+
+---@class bridge.ExecutionResult
+---@field code? integer
+---@field signal? integer
+---@field timed_out boolean
+---@field stdout string
+---@field stderr string
+---@field lossy boolean whether the start of an output was dropped
+
+---The explicit variables travel under other names and are set after the profile, so they win over
+---it without appearing in a command line.
+---@param argv string[]
+---@param cwd string
+---@param env table<string, string|false>
+---@return { argv: string[], env: table<string, string>, stdin: boolean }
+function execution.after_login(argv, cwd, env)
+  local carried, steps =
+    { BRIDGE_CWD = cwd }, { 'cd -- "$BRIDGE_CWD" || exit 126', "unset BRIDGE_CWD" }
+  for name, value in pairs(env) do
+    local stand_in = "BRIDGE_VALUE_" .. #steps
+    if not name:find "^[%a_][%w_]*$" then
+      carried[name] = value or nil -- no profile can set such a name
+    elseif value then
+      carried[stand_in], steps[#steps + 1] =
+        value, ('export %s="$%s"; unset %s'):format(name, stand_in, stand_in)
+    else
+      steps[#steps + 1] = "unset " .. name
+    end
+  end
+  local login = 'script=$1; shift; exec "$(command -v bash || echo sh)" -lc "$script" sh "$@"'
+  local words = { "/bin/sh", "-c", login, "sh", table.concat(steps, "\n") .. '\nexec "$@"' }
+  return { argv = table.move(argv, 1, #argv, #words + 1, words), env = carried, stdin = true }
+end
+
+---Keeps the last `limit` bytes of each output.
+---@param limit integer
+---@return bridge.OnOutput
+---@return fun(name: string): string, boolean read also gives whether bytes were dropped
+function execution.gather(limit)
+  local kept = { stdout = { size = 0, total = 0 }, stderr = { size = 0, total = 0 } }
+  ---@param name string
+  ---@return string, boolean
+  local function read(name)
+    return table.concat(kept[name]):sub(-limit), kept[name].total > limit
+  end
+  return function(name, bytes)
+    local pieces = kept[name]
+    pieces[#pieces + 1], pieces.size, pieces.total =
+      bytes, pieces.size + #bytes, pieces.total + #bytes
+    if pieces.size > 2 * limit then
+      kept[name] = { (read(name)), size = limit, total = pieces.total }
+    end
+  end,
+    read
+end
+
+---TERM to its group, the grace, and KILL.
+---@param process bridge.EnvdProcess
+function execution.terminate(process)
+  for _, signal in ipairs { "TERM", "KILL" } do
+    -- Even after the leader's end, which says nothing of children that closed their outputs.
+    process:signal(signal)
+    wait(GRACE_SECONDS, function()
+      return process.over
+    end)
+  end
+  process:detach "it was ended"
+end
+
+---@param envd bridge.Envd
+---@param command { argv: string[], env?: table<string, string>, cwd?: string, stdin: boolean }
+---@param input string?
+---@param seconds number
+---@return bridge.ExecutionResult?
+---@return string? error
+function execution.run(envd, command, input, seconds)
+  local on_output, read = execution.gather(MAX_OUTPUT_BYTES)
+  local process = envd:start(command, on_output)
+  if input then
+    background.start(function()
+      process:write(input) -- input that the command does not read is no error
+      process:close_input()
+    end)
+  end
+  local timed_out = not wait(seconds, function()
+    return process.over
+  end)
+  local exit = not timed_out and process.exit or {}
+  if timed_out or not process.exit then
+    execution.terminate(process)
+  end
+  if not (timed_out or exit.code or exit.signal) then
+    return nil, process.problem
+  end
+  local stdout, lost_stdout = read "stdout"
+  local stderr, lost_stderr = read "stderr"
+  return {
+    code = exit.code,
+    signal = exit.signal,
+    timed_out = timed_out,
+    stdout = stdout,
+    stderr = stderr,
+    lossy = lost_stdout or lost_stderr,
+  }
+end
+
+return execution

@@ -1,0 +1,188 @@
+-- The E2B provider: a lease, and envd as the shell that bridge.providers.remote starts its guest on.
+
+local Remote = require "bridge.providers.remote"
+local background = require "bridge.background"
+local config = require "bridge.providers.e2b.config"
+local core = require "bridge.core"
+local execution = require "bridge.providers.e2b.execution"
+local lease = require "bridge.lease"
+local wait = require "bridge.wait"
+
+-- A run renews its lease, so this is all that a killed bridge can cost.
+local RUN_LIFETIME_SECONDS = 300
+local LONGEST_COMMAND_SECONDS = 30
+local TAIL_BYTES = 4 << 20
+local BACKLOG_BYTES = 1 << 20
+
+---@class bridge.EnvdCommand: bridge.ShellCommand
+---@field process bridge.EnvdProcess
+---@field read fun(name: string): string
+local Command = {}
+Command.__index = Command
+
+---@return bridge.ShellResult?
+function Command:result()
+  local process, exit = self.process, self.process.exit or { code = 255 }
+  local code = exit.code or (128 + exit.signal)
+  return process.over
+      and {
+        code = code,
+        stdout = self.read "stdout",
+        stderr = process.problem or self.read "stderr",
+      }
+    or nil
+end
+
+function Command:close()
+  local process = self.process
+  if not process.exit then
+    background.start(function()
+      process:signal "KILL"
+      process:detach "it was closed"
+    end)
+  end
+end
+
+---@class bridge.EnvdShell: bridge.Shell
+---@field lease bridge.Lease
+local Shell = { login = execution.LOGIN }
+Shell.__index = Shell
+
+---@param on_stdout? fun(bytes: string)
+---@return bridge.EnvdCommand
+function Shell:spawn(on_stdout)
+  local gather, read = execution.gather(TAIL_BYTES)
+  local command = { argv = { "/bin/sh" }, cwd = self.lease.metadata.remoteCwd, stdin = true }
+  local process = self.lease.envd:start(command, function(name, bytes)
+    if on_stdout and name == "stdout" then
+      return on_stdout(bytes)
+    end
+    gather(name, bytes)
+  end)
+  return setmetatable({ process = process, read = read }, Command)
+end
+
+---@param script string
+---@return bridge.ShellCommand
+function Shell:start(script)
+  local command = self:spawn()
+  background.start(function()
+    command.process:write(script)
+    command.process:close_input()
+  end)
+  return command
+end
+
+---@param input_fd integer
+---@param output_fd integer
+---@return bridge.ShellCommand
+function Shell:start_on(input_fd, output_fd)
+  local input = assert(core.stream.open(assert(core.system.duplicate(input_fd))))
+  local output = assert(core.stream.open(assert(core.system.duplicate(output_fd))))
+  local is_open = true
+  local command = self:spawn(function(bytes)
+    wait(math.huge, function()
+      return not is_open or output:backlog() < BACKLOG_BYTES
+    end)
+    if is_open then
+      output:write(bytes)
+    end
+  end)
+  local process = command.process
+  background.start(function()
+    repeat
+      local bytes, ended
+      wait(math.huge, function()
+        bytes, ended = input:take()
+        return bytes ~= "" or ended or process.over
+      end)
+      local _, problem = process:write(bytes)
+      -- Those bytes may or may not have arrived. The stream's own end usually tells more.
+      if problem and not wait(1, function()
+        return process.over
+      end) then
+        process:detach(problem)
+      end
+    until ended or process.over
+    process:close_input()
+    input:close()
+  end)
+  background.start(function()
+    wait(math.huge, function()
+      return process.over and output:backlog() == 0
+    end)
+    is_open = false
+    output:close()
+  end)
+  return command
+end
+
+---@class bridge.E2bPlace: bridge.Remote
+---@field lease? bridge.Lease
+---@field owns_lease boolean
+local Place = setmetatable({}, { __index = Remote })
+Place.__index = Place
+
+---@param agent bridge.Agent
+---@param job bridge.Job
+---@return bridge.Running?
+---@return string? error
+---@return bridge.Fault?
+function Place:start(agent, job)
+  for name, value in pairs(job.env) do
+    if value == self.lease.settings.api_key then
+      return nil, name .. " would carry the E2B API key into the sandbox", "spec"
+    end
+  end
+  return Remote.start(self, agent, job)
+end
+
+---A lease that was named stays as it is, for its owner to release.
+---@return string? error
+function Place:close()
+  local held = self.lease
+  Remote.close(self)
+  self.lease = nil
+  if not (held and self.owns_lease) then
+    return held and held.envd:close()
+  end
+  local state, problem = held:release()
+  if state == "stopped" then
+    core.system.log("the sandbox is paused; use it again with --lease " .. held.id)
+  end
+  return problem
+end
+
+---@param spec bridge.SandboxSpec
+---@return bridge.Place?
+---@return string? error
+---@return bridge.Fault?
+function Place.open(spec)
+  local shell = setmetatable(
+    { timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS), policies = {} },
+    Shell
+  )
+  local place, problem, fault = Remote.open(shell, spec)
+  if not place then
+    return nil, problem, fault
+  end
+  local options = { lifetime = spec.lifetime or RUN_LIFETIME_SECONDS, reuse = spec.reuse == true }
+  for key in pairs(config.fields) do
+    options[key] = spec[key] or options[key]
+  end
+  local held, cause
+  if spec.lease then
+    held, problem, cause = lease.resume(spec.lease, options)
+  else
+    held, problem, cause = lease.acquire(options)
+  end
+  if not held then
+    return nil, problem, cause == "spec" and "spec" or "host"
+  end
+  held:keep_until(function() end)
+  ---@cast place bridge.E2bPlace
+  shell.lease, place.lease, place.owns_lease = held, held, not spec.lease
+  return setmetatable(place, Place)
+end
+
+return Place
