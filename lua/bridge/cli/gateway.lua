@@ -7,6 +7,7 @@ local loader = require "bridge.loader"
 local wait = require "bridge.wait"
 
 local FAILED = 1
+local PARTING_SECONDS = 1.5
 local DAY_MS = 24 * 3600 * 1000
 
 ---@param name string
@@ -121,15 +122,20 @@ return function()
     announce(ready_file, address, port)
   end
 
-  local has_logged = false
+  local is_over = false
+  ---@return boolean
+  local function should_end()
+    is_over = is_over or relay:status().peer_left or terminate:take() or interrupt:take()
+    return is_over
+  end
   wait(math.huge, function()
-    local status = relay:status()
-    if status.failure and not status.peer_left and not has_logged then
-      has_logged = true
-      core.system.log(status.failure)
-    end
-    return status.peer_left or terminate:take() or interrupt:take()
+    return should_end() or relay:status().failure
   end)
+  -- A host that stops says GOAWAY just before it closes the channel, and that is no news.
+  if not wait(PARTING_SECONDS, should_end) then
+    core.system.log(relay:status().failure)
+    wait(math.huge, should_end)
+  end
   host.drain(relay)
   return 0
 end

@@ -159,7 +159,10 @@ end
 ---@return bridge.Fault?
 function Place.open(spec)
   local shell = setmetatable(
-    { timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS), policies = {} },
+    {
+      timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS),
+      policies = {},
+    },
     Shell
   )
   local place, problem, fault = Remote.open(shell, spec)

@@ -1,0 +1,250 @@
+local base64 = require "spec.support.e2b.base64"
+local bridge = require "spec.support.bridge"
+local cjson = require "cjson"
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
+local process = require "spec.support.process"
+local stand_in = require "spec.support.e2b.init"
+
+-- Paperclip's side of the plugin's JSON-RPC.
+local Host = {}
+Host.__index = Host
+
+local function start_worker(argv)
+  local self, text = setmetatable({ replies = {}, messages = {}, ids = 0 }, Host), ""
+  self.cloud = stand_in()
+  self.config = { apiKey = self.cloud.KEY, apiUrl = self.cloud.url, sandboxUrl = self.cloud.url }
+  self.worker = process.start(argv or { bridge.PATH, "paperclip-plugin", "--worker" }, {
+    env = { E2B_API_KEY = false, E2B_API_URL = self.cloud.url, E2B_SANDBOX_URL = self.cloud.url },
+    interactive = true,
+    on_stdout = function(bytes)
+      text = (text .. bytes):gsub("([^\n]*)\n", function(line)
+        local message = cjson.decode(line)
+        self.messages[#self.messages + 1] = message
+        self.replies[message.id or "none"] = message
+        return ""
+      end)
+    end,
+  })
+  return self
+end
+
+--- Returns a function that waits for the result, or for nil and the error.
+function Host:send(method, params)
+  self.ids = self.ids + 1
+  local id = self.ids
+  self.worker.stdin:write(
+    cjson.encode { jsonrpc = "2.0", id = id, method = method, params = params } .. "\n"
+  )
+  return function()
+    local reply = loop.await(function()
+      return self.replies[id]
+    end, "the reply to " .. method, 60)
+    return reply.result, reply.error
+  end
+end
+
+function Host:call(method, params)
+  params = params or {}
+  params.config = params.config or self.config
+  return self:send(method, params)()
+end
+
+function Host:acquire(params)
+  return assert(self:call("environmentAcquireLease", params))
+end
+
+function Host:execute(lease, script, params)
+  params = params or {}
+  params.lease, params.command, params.args = lease, "sh", { "-c", script }
+  return assert(self:call("environmentExecute", params))
+end
+
+function Host:open_channel(lease, script)
+  local params = {
+    hostRouteId = "route",
+    providerLeaseId = lease.providerLeaseId,
+    command = { "sh", "-c", script },
+  }
+  return assert(self:send("duplexChannelOpen", params)())
+end
+
+--- The channel's output so far, and its exit.
+function Host:channel_state()
+  local chunks, exit = {}, nil
+  for _, message in ipairs(self.messages) do
+    chunks[#chunks + 1] = message.method == "duplexChannel.data"
+        and base64.decode(message.params.chunk)
+      or nil
+    exit = message.method == "duplexChannel.exit" and message.params or exit
+  end
+  return table.concat(chunks), exit
+end
+
+function Host:await_exit()
+  return loop.await(function()
+    return select(2, self:channel_state())
+  end, "the channel's exit")
+end
+
+function Host:__close()
+  local _ <close> = self.cloud
+  self.worker:close()
+end
+
+describe("the Paperclip plugin", function()
+  it("is a folder whose worker Node can start, wherever it is moved", function()
+    local dir <close> = files.scratch()
+    assert.equal(0, bridge.run({ "paperclip-plugin", dir / "first" }).code)
+    assert(os.rename(dir / "first", dir / "my plügin"))
+    local show = "import(process.argv[1]).then((m) => console.log(JSON.stringify(m.default)))"
+    local entries = cjson.decode(files.read(dir / "my plügin/package.json")).paperclipPlugin
+    local manifest = cjson.decode(
+      process.run({ "node", "-e", show, dir / "my plügin/" .. entries.manifest }).stdout
+    )
+    assert.equal("e2b", manifest.environmentDrivers[1].driverKey)
+    local host <close> = start_worker { "node", dir / "my plügin/" .. entries.worker }
+    assert.matches(
+      "duplexChannelOpen.*environmentExecute",
+      table.concat(host:call("initialize").supportedMethods, " ")
+    )
+    assert.equal(cjson.null, (host:call "shutdown"))
+    assert.equal(0, host.worker:wait().code)
+  end)
+
+  it("does not overwrite another package", function()
+    local dir <close> = files.scratch { ["package.json"] = '{"name":"mine"}' }
+    assert.equal(125, bridge.run({ "paperclip-plugin", dir.path }).code)
+    assert.same({ "package.json" }, files.list(dir.path))
+  end)
+
+  it("is healthy with no key and no network, outlives bad lines, and exits with stdin", function()
+    local host <close> = start_worker()
+    host.worker.stdin:write '{"cut\r\n\n[]\n'
+    assert.same({ status = "ok" }, (host:send "health"()))
+    assert.equal(-32700, host.messages[1].error.code)
+    assert.equal(-32601, select(2, host:call "nothing").code)
+    assert.same({}, host.cloud:requests())
+    host.worker.stdin:shutdown()
+    assert.equal(0, host.worker:wait().code)
+  end)
+
+  it("normalises a configuration, and names what is wrong with one", function()
+    local host <close> = start_worker()
+    local function validate(config)
+      return (host:call("environmentValidateConfig", { config = config }))
+    end
+    assert.same(
+      { template = "big", apiKey = "k", timeoutMs = 450000, reuseLease = true },
+      validate({ template = " big ", apiKey = " k\n", timeoutMs = "450000.9", reuseLease = true }).normalizedConfig
+    )
+    assert.same(
+      { template = "base", apiKey = cjson.null, timeoutMs = 3600000, reuseLease = false },
+      validate({ apiKey = cjson.null }).normalizedConfig
+    )
+    assert.same(
+      { ok = false, errors = { "E2B sandbox environments require a template." } },
+      validate { template = "  " }
+    )
+    assert.matches("timeoutMs", validate({ timeoutMs = "soon" }).errors[1])
+    assert.matches("apiUrl", validate({ apiUrl = "ftp://x" }).errors[1])
+  end)
+
+  it("probes with a sandbox that it kills again", function()
+    local host <close> = start_worker()
+    assert.is_true(host:call("environmentProbe").ok)
+    assert.equal("gone", host.cloud:sandboxes()[1].state)
+    host.config.apiKey = nil
+    local keyless = host:call "environmentProbe"
+    assert.same({ false, true }, { keyless.ok, keyless.summary:find "API key" ~= nil })
+  end)
+
+  it("executes in the lease's workspace, side by side, and leaves daemons running", function()
+    local host <close> = start_worker()
+    local lease = host:acquire()
+    local cwd = host:call("environmentRealizeWorkspace", { lease = lease }).cwd
+    assert.same(
+      { provider = "e2b", remoteCwd = cwd },
+      { provider = lease.metadata.provider, remoteCwd = lease.metadata.remoteCwd }
+    )
+    local waiting = host:send("environmentExecute", {
+      config = host.config,
+      lease = lease,
+      command = "sh",
+      args = { "-c", "for i in $(seq 600); do [ -e made ] && exit 0; sleep 0.1; done; exit 1" },
+    })
+    local script = '(sleep 0.3; : >made) >/dev/null 2>&1 & pwd; cat; echo "$NAME" >&2; exit 3'
+    assert.same(
+      { exitCode = 3, timedOut = false, stdout = cwd .. "\ncafé", stderr = "it's $x\n" },
+      host:execute(lease, script, { stdin = "café", env = { NAME = "it's $x" } })
+    )
+    assert.equal(0, waiting().exitCode)
+  end)
+
+  it("keeps the output of an execute that times out, and says so", function()
+    local host <close> = start_worker()
+    local result =
+      host:execute(host:acquire(), "echo so far; printf oops >&2; sleep 60", { timeoutMs = 4000 })
+    assert.same(
+      { cjson.null, true, "so far\n" },
+      { result.exitCode, result.timedOut, result.stdout }
+    )
+    assert.equal("oops\nThe command timed out after 4 s.\n", result.stderr)
+  end)
+
+  it("pauses and resumes a reusable lease, and reports one that is gone", function()
+    local host <close> = start_worker()
+    host.config.reuseLease = true
+    local id = host:acquire().providerLeaseId
+    local function on_lease(verb)
+      return (host:call(("environment%sLease"):format(verb), { providerLeaseId = id }))
+    end
+    assert.same({ providerLeaseId = id, state = "stopped" }, on_lease "Release")
+    assert.equal("paused", host.cloud:sandboxes()[1].state)
+    assert.equal(id, on_lease("Resume").providerLeaseId)
+    assert.same({ providerLeaseId = id, state = "destroyed" }, on_lease "Destroy")
+    assert.same({ providerLeaseId = cjson.null, metadata = { expired = true } }, on_lease "Resume")
+    id = cjson.null
+    assert.equal(cjson.null, on_lease "Release")
+  end)
+
+  it("never extends a lease past its requested expiry", function()
+    local host <close> = start_worker()
+    local expiry = os.date("!%Y-%m-%dT%H:%M:%S.000Z", os.time() + 600)
+    local lease = host:acquire { requestedExpiresAt = expiry }
+    assert.equal(expiry, lease.expiresAt)
+    host:execute(lease, "true")
+    local left = host.cloud:sandboxes()[1].seconds_left
+    assert.is_true(left > 500 and left <= 600, left)
+  end)
+
+  it("carries a duplex channel byte for byte and in order, after its open is answered", function()
+    local host <close> = start_worker()
+    local channel = host:open_channel(host:acquire(), "echo early; head -c 40000; exit 5")
+    assert.equal(2, host.messages[2].id)
+    local sent, replies = { "early\n" }, {}
+    for index = 1, 40 do
+      sent[index + 1] = string.char(index, 0, 255, 200):rep(250)
+      channel.data = base64.encode(sent[index + 1])
+      replies[index] = host:send("duplexChannelWrite", channel)
+    end
+    assert.equal(5, host:await_exit().exitCode)
+    assert.is_true(table.concat(sent) == host:channel_state())
+    assert.equal(cjson.null, (replies[40]()))
+    channel.data = nil
+    assert.same(channel, (host:send("duplexChannelClose", { hostRouteId = "route" })()))
+  end)
+
+  it("ends a channel's command when it is stopped", function()
+    local host <close> = start_worker()
+    host:send("duplexChannelStop", host:open_channel(host:acquire(), "sleep 60"))()
+    assert.same({ cjson.null }, { host:await_exit().exitCode, host:await_exit().transportClosed })
+  end)
+
+  it("tells a broken channel from one whose command has exited", function()
+    local host <close> = start_worker()
+    host:open_channel(host:acquire(), "sleep 60")
+    host.cloud:break_streams()
+    assert.is_true(host:await_exit().transportClosed)
+  end)
+end)
