@@ -1,5 +1,8 @@
 #include "io/splice.h"
 
+#include <poll.h>
+#include <sys/ioctl.h>
+
 #include "base/memory.h"
 
 typedef struct side {
@@ -28,13 +31,25 @@ static void on_data(void *owner, slice_t bytes) {
   if (result < 0) end(side->splice, true);
 }
 
+/* libuv takes a hang-up after a short read for the end, but a terminal's reads are all short. The
+ * poll makes the kernel bring forward what is waiting. */
+static bool has_unread_bytes(const stream_t *stream) {
+  int count = 0;
+  poll(&(struct pollfd){.fd = stream_fd(stream), .events = POLLIN}, 1, 0);
+  return ioctl(stream_fd(stream), FIONREAD, &count) == 0 && count > 0;
+}
+
 /* Nothing is read while a write is pending, so all that came before the end has been passed on. */
 static void on_input_end(void *owner, int error) {
   side_t *side = owner;
-  if (error != UV_EOF || !side->splice->half_closes || side->other->streams.input->ended)
+  if (error == UV_EOF && has_unread_bytes(side->streams.input)) {
+    side->streams.input->ended = false;
+    stream_set_reading(side->streams.input, true);
+  } else if (error != UV_EOF || !side->splice->half_closes || side->other->streams.input->ended) {
     end(side->splice, error != UV_EOF);
-  else
+  } else {
     shutdown(stream_fd(side->other->streams.output), SHUT_WR);
+  }
 }
 
 static void on_flushed(void *owner, int error) {

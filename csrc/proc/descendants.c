@@ -22,6 +22,12 @@ typedef struct {
   bool is_below;
 } process_t;
 
+bool descendants_are_visible(void) {
+  char self[16];
+  ssize_t size = readlink("/proc/self", self, sizeof self);
+  return size > 0 && slice_to_count((slice_t){self, (size_t)size}) == getpid();
+}
+
 static int open_process(pid_t pid) {
   char path[32];
   snprintf(path, sizeof path, "/proc/%d", pid);

@@ -50,6 +50,11 @@ static _Noreturn void fail(int socket, const char *what) {
 }
 
 void keeper_prepare(void) {
+  if (!descendants_are_visible()) {
+    control_send(KEEPER_CONTROL_FD, CONTROL_FAILED, 0,
+                 "cannot supervise a command: /proc is missing, or of another pid namespace", -1);
+    _exit(FAILED);
+  }
   sigset_t signals = wanted_signals();
   sigprocmask(SIG_SETMASK, &signals, NULL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -59,6 +64,7 @@ void keeper_guard(pid_t keeper) {
   sigset_t signals = wanted_signals();
   int status = FAILED;
   close_stdio();
+  prctl(PR_SET_PDEATHSIG, SIGCONT); /* in case we are stopped when bridge dies */
   /* A keeper that is stopped is as bad as one that is dead. */
   while (waitpid(keeper, &status, WNOHANG | WUNTRACED) == 0 &&
          sigwaitinfo(&signals, NULL) != SIGTERM)
@@ -135,12 +141,11 @@ static void terminate(keeper_t *keeper, int signal) {
 
 /* Acts on a deadline that has passed, and returns how long to wait for the next. */
 static int keep_time(keeper_t *keeper) {
-  if (!keeper->command && !keeper->terminating) keeper->deadline = 0;
   if (!keeper->deadline) return -1;
   int64_t left = keeper->deadline - now_ms();
   if (left > 0) return (int)size_min((size_t)left, INT_MAX);
   if (!keeper->terminating) {
-    control_send(KEEPER_CONTROL_FD, CONTROL_TIMED_OUT, 0, NULL, -1);
+    if (keeper->command) control_send(KEEPER_CONTROL_FD, CONTROL_TIMED_OUT, 0, NULL, -1);
     terminate(keeper, SIGTERM);
     return 0;
   }

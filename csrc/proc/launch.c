@@ -31,7 +31,13 @@ static void send_signal(launch_t *launch, int signal) {
   control_send(launch->control_fd, CONTROL_TERMINATE, signal, NULL, -1);
 }
 
+/* A guard that someone has stopped would hold the launch open for good. */
+static void rouse_guard(const launch_t *launch) {
+  if (launch->guard) child_signal(launch->guard, SIGCONT);
+}
+
 void launch_terminate(launch_t *launch, int signal) {
+  rouse_guard(launch);
   if (!launch->sent_signal) send_signal(launch, signal);
   if (!launch->control && launch->copying && !launch->is_cancelled)
     alarm_set(launch->loop, &launch->drain_alarm, LAST_OUTPUT_MS);
@@ -120,6 +126,7 @@ static void on_control(void *owner, int fd) {
   while ((result = control_receive(fd, &message, &passed)) == 1)
     take_message(launch, &message, passed);
   if (result == 0) on_control_end(launch);
+  if (launch->exited) rouse_guard(launch);
   loop_wake(launch->loop);
 }
 
@@ -231,6 +238,7 @@ int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **result) {
 void launch_close(launch_t *launch) {
   poller_close(launch->copying);
   poller_close(launch->control);
+  rouse_guard(launch);
   if (launch->guard) child_leave(launch->guard);
   alarm_cancel(launch->loop, &launch->drain_alarm);
   input_close(&launch->input);

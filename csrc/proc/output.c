@@ -8,12 +8,13 @@
 #include "base/memory.h"
 
 #define PIPED_BYTES (256 * KIB)
+#define LARGEST_PIPE_BYTES MIB
 
 static void drop_spill(output_t *output) {
-  if (output->spill >= 0) unlink(output->spill_path);
+  if (output->has_spill) unlink(output->spill_path);
   file_close(&output->spill);
   free(output->spill_path);
-  output->spill = -1;
+  output->has_spill = false;
   output->spill_path = NULL;
 }
 
@@ -22,6 +23,7 @@ static void spill(output_t *output, slice_t fresh) {
   bool fits = output->total <= output->spec.spill_limit;
   if (fits && output->spill < 0) {
     output->spill = open(output->spill_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    output->has_spill = output->spill >= 0;
     fresh = buffer_slice(&output->kept);
   }
   if (!fits || output->spill < 0 || file_write_all(output->spill, fresh)) drop_spill(output);
@@ -42,16 +44,18 @@ static void on_data(void *owner, slice_t bytes) {
   loop_wake(output->stream->loop);
 }
 
-static void stop(output_t *output) {
-  if (output->stream) loop_wake(output->stream->loop);
+static void stop(output_t *output, bool is_whole) {
+  if (!output->stream) return;
+  if (!is_whole) drop_spill(output);
+  file_close(&output->spill);
+  loop_wake(output->stream->loop);
   stream_close(output->stream);
   output->stream = NULL;
 }
 
 static void on_stream_end(void *owner, int error) {
   output_t *output = owner;
-  if (error != UV_EOF) drop_spill(output);
-  stop(output);
+  stop(output, error == UV_EOF);
   output->on_end(output->owner);
 }
 
@@ -75,7 +79,7 @@ slice_t output_read_from(const output_t *output, uint64_t offset, bool *lossy) {
 }
 
 const char *output_spill_path(const output_t *output) {
-  return output->spill < 0 ? NULL : output->spill_path;
+  return output->has_spill ? output->spill_path : NULL;
 }
 
 void output_consume(output_t *output) {
@@ -89,13 +93,19 @@ void output_discard(output_t *output) {
 }
 
 void output_cut(output_t *output) {
-  if (output->stream) drop_spill(output);
-  stop(output);
+  /* The loop rings alarms before it reads, and may not have run for a long time. */
+  char bytes[16 * KIB];
+  ssize_t size = -1;
+  for (size_t taken = 0; output->stream && taken <= LARGEST_PIPE_BYTES; taken += (size_t)size) {
+    size = read(stream_fd(output->stream), bytes, sizeof bytes);
+    if (size <= 0) break;
+    on_data(output, (slice_t){bytes, (size_t)size});
+  }
+  stop(output, size == 0);
 }
 
 void output_free(output_t *output) {
-  output_cut(output);
-  file_close(&output->spill);
+  stop(output, false);
   free(output->spill_path);
   buffer_free(&output->kept);
 }

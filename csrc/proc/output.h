@@ -17,7 +17,8 @@ typedef struct {
   buffer_t kept;    /* the last bytes so far */
   uint64_t total;
   char *spill_path; /* NULL once there can be no whole copy */
-  int spill;        /* -1 while there is no file */
+  bool has_spill;   /* the file exists */
+  int spill;        /* open until the end */
   void (*on_end)(void *owner);
   void *owner;
 } output_t;
@@ -38,7 +39,7 @@ void output_consume(output_t *output);
 /* Piped: the reader has left, so the rest is dropped rather than left to block the command. */
 void output_discard(output_t *output);
 
-/* Stops before the end. A spill would be incomplete, so it is removed. */
+/* Takes what is in the pipe now, and stops. Unless that was the end, a spill is removed. */
 void output_cut(output_t *output);
 
 void output_free(output_t *output);

@@ -27,6 +27,7 @@ local loader = require "bridge.loader"
 ---@field spec bridge.AgentSpec
 ---@field sandbox bridge.Sandbox
 ---@field launches table<bridge.Launch, true> those with no proof of their end yet
+---@field unreported table<bridge.Launch, string> failures that no wait has returned yet
 ---@field package released? boolean
 local Agent = {}
 Agent.__index = Agent
@@ -58,7 +59,14 @@ function Agent.admit(sandbox, name, spec)
     return nil, problem, "spec"
   end
   local agent = setmetatable(
-    { name = name, spec = spec, sandbox = sandbox, policies = policies, launches = {} },
+    {
+      name = name,
+      spec = spec,
+      sandbox = sandbox,
+      policies = policies,
+      launches = {},
+      unreported = {},
+    },
     Agent
   )
   local admitted, fault
@@ -157,6 +165,9 @@ function Agent:release()
   local problems = {}
   for launch in pairs(self.launches) do
     problems[#problems + 1] = select(2, launch:terminate())
+  end
+  for launch, problem in pairs(self.unreported) do
+    problems[#problems + 1], self.unreported[launch] = problem, nil
   end
   self.doors:close()
   if not next(self.launches) and self.sandbox.agents[self.name] == self then

@@ -64,7 +64,7 @@ function expect.list(item)
       return "a list"
     end
     for key in pairs(value) do
-      local wanted = math.type(key) ~= "integer" and "an item"
+      local wanted = (math.type(key) ~= "integer" or key < 1) and "an item"
         or item(value[key])
         or key > 1 and item(value[key - 1])
       if wanted then

@@ -46,7 +46,7 @@ local PROOF_SECONDS = 5
 ---@field stdout? bridge.Pipe|bridge.Collected
 ---@field stderr? bridge.Pipe|bridge.Collected
 ---@field package agent bridge.Agent
----@field package ended_whole? boolean before any loss of the place, which cuts outputs short
+---@field package failure? string of its supervision, once it is over
 ---@field package job bridge.Job
 ---@field package running bridge.Running
 local Launch = {}
@@ -96,6 +96,16 @@ function Launch.start(agent, spec, variables)
   return launch
 end
 
+---@param status bridge.core.LaunchStatus of a launch that is over
+---@return string?
+local function failure_of(status)
+  if not status.clear then
+    return "the command's guard was killed, so there is no proof that it has ended"
+  elseif not (status.code or status.signal) then
+    return "the command's keeper was killed or stopped, so the command has been ended"
+  end
+end
+
 ---Gives back what an ended launch holds, without waiting.
 ---@return bridge.core.LaunchStatus? status once it is over
 function Launch:settle()
@@ -103,7 +113,8 @@ function Launch:settle()
   if status.over and self.agent.launches[self] then
     local place = self.agent.sandbox.place
     self.agent.launches[self] = nil
-    self.ended_whole = not (place.failure and place:failure())
+    self.failure = place.failure and place:failure() or failure_of(status)
+    self.agent.unreported[self] = self.failure
     if self.running.on_over then
       self.running.on_over()
     end
@@ -122,16 +133,14 @@ function Launch:wait(seconds)
   local status = wait(expect.deadline(seconds, longest), function()
     return self:settle()
   end)
-  local place = self.agent.sandbox.place
-  local lost = place.failure and place:failure()
   if not status then
     return nil, "timeout"
-  elseif lost and not (status.clear and self.ended_whole) then
-    return nil, lost
-  elseif not status.clear then
-    return nil, "the command's keeper and guard were killed, so there is no proof that it has ended"
-  elseif not (status.code or status.signal) then
-    return nil, "the command's keeper was killed or stopped, so the command has been ended"
+  end
+  self.agent.unreported[self] = nil
+  if self.failure then
+    -- A lost place explains it best, and may be noticed only after the launch is over.
+    local place = self.agent.sandbox.place
+    return nil, place.failure and place:failure() or self.failure
   end
   return { code = status.code, signal = status.signal, timed_out = status.timed_out }
 end

@@ -172,4 +172,9 @@ end
 
 Sandbox.__close = Sandbox.close
 
+---Its launches were made later, so they have been collected, and thereby killed, by now.
+function Sandbox:__gc()
+  temporary.remove(self.scratch)
+end
+
 return Sandbox

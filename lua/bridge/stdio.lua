@@ -52,8 +52,12 @@ Input.__index = Input
 ---@return true?
 ---@return string? error
 function Input:write(data, seconds)
+  seconds = expect.deadline(seconds, math.huge)
+  if type(data) ~= "string" then
+    error("write takes text", 2)
+  end
   self.process:write(data)
-  local status = wait(expect.deadline(seconds, math.huge), function()
+  local status = wait(seconds, function()
     local now = self.process:status()
     return not now.writing and now
   end)

@@ -13,7 +13,11 @@ return function(provider, agent_case)
   end)
 
   agent_case("reports a real exit code rather than the signal that it sent", function(scene, agent)
-    local turn = scene:start_family(agent, "trap 'exit 7' TERM; echo ready; wait", { grace = 1 })
+    local turn = scene:start(
+      agent,
+      "trap 'exit 7' TERM; echo ready; while :; do sleep 0.05; done",
+      { grace = 20 }
+    )
     scene:await_output(turn, "ready")
     assert.same({ code = 7, timed_out = false }, turn:terminate())
   end)
@@ -86,8 +90,7 @@ return function(provider, agent_case)
     local run <close> = stage:start { "--ready-file", ready, "--", "sh", "-c", code }
     local relay = require("spec.support.bridge").attach(run, ready)
     stage:await_sleepers(processes.FAMILY_SIZE)
-    assert(relay.pid > 1)
-    require("luv").kill(relay.pid, "sigkill")
+    processes.signal(relay.pid, "sigkill")
     stage:await_sleepers(0, 5)
   end)
 end

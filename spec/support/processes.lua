@@ -1,6 +1,7 @@
 -- Looks at this machine's processes from outside any sandbox.
 
 local files = require "spec.support.files"
+local uv = require "luv"
 
 local processes = {}
 
@@ -16,14 +17,24 @@ function processes.find(matches)
   return found
 end
 
-function processes.count(command_line)
-  return #processes.find(function(line)
+function processes.running(command_line)
+  return processes.find(function(line)
     return line == command_line
   end)
 end
 
+function processes.count(command_line)
+  return #processes.running(command_line)
+end
+
+function processes.signal(pid, name)
+  assert(pid > 1)
+  assert(uv.kill(pid, name))
+end
+
 function processes.parent(pid)
-  return math.tointeger(tonumber(files.read(("/proc/%d/status"):format(pid)):match "PPid:%s*(%d+)"))
+  local status = files.read(("/proc/%d/status"):format(pid)) or ""
+  return tonumber(status:match "PPid:%s*(%d+)" or "")
 end
 
 --- A command that waits for a minute, and that nobody else runs.

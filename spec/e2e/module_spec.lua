@@ -1,0 +1,216 @@
+local bridge = require "bridge"
+local curl = require("spec.support.bridge").curl
+local fake_api = require "spec.support.api"
+local files = require "spec.support.files"
+local new_stage = require "spec.support.stage"
+local processes = require "spec.support.processes"
+local providers = require "spec.support.providers"
+local usage = require "spec.support.usage"
+local uv = require "luv"
+
+describe("the Lua module", function()
+  local stage
+
+  before_each(function()
+    stage = new_stage(providers.namespaces)
+  end)
+
+  after_each(function()
+    stage:close()
+  end)
+
+  it("runs the example of its manual", function()
+    local api <close> = fake_api(function(_, response)
+      response:send(200, '{"name":"Ada"}')
+    end)
+    local example = files.read("docs/module.md"):match "```lua\n(.-)```"
+    files.make_folder(stage.dir / "work/out")
+    local script = stage:script(function()
+      assert(load(example, "=turn.lua"))()
+    end, { env = { PAPERCLIP_API_URL = api.url } })
+    assert.equal('0\t{"name":"Ada"}\n', script.stdout)
+    assert.equal('{"name":"Ada"}', files.read(stage.dir / "work/out/me.json"))
+    assert.is_true(files.exists(stage.dir / "homes/coder"))
+  end)
+
+  it("raises on misuse, at the caller's line", function()
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local agent = scene:admit(box)
+      local turn = scene:start(agent, "cat", { stdin = "pipe", stderr = "pipe" })
+      for _, case in ipairs {
+        { "open takes a table", bridge.open, "local" },
+        { 'did you mean "write"', bridge.open, { writes = {} } },
+        { "provider must be", bridge.open, { provider = "docker" } },
+        { "read must be a list", bridge.open, { read = "." } },
+        { "read must be a list", bridge.open, { read = { [0] = "." } } },
+        { "policy must be", box.admit, box, { policy = 1 } },
+        { "vars must be", box.admit, box, { vars = { issue = 42 } } },
+        { "launch takes a table", agent.launch, agent },
+        { "argv must be", agent.launch, agent, { argv = { "a", nil, "b" } } },
+        { "stdout must be", agent.launch, agent, { argv = { "a" }, stdout = { tail = -1 } } },
+        { "stdin must be", agent.launch, agent, { argv = { "a" }, stdin = "text" } },
+        { "a deadline is", turn.wait, turn, "5" },
+        { "a deadline is", turn.stderr.read, turn.stderr, -1 },
+        { "a deadline is", turn.stdin.write, turn.stdin, "sent", 0 / 0 },
+        { "write takes text", turn.stdin.write, turn.stdin, {} },
+        { "an offset", turn.stdout.read_from, turn.stdout },
+        { "a deadline is", bridge.sleep, "1" },
+      } do
+        local ok, problem = pcall(function()
+          case[2](table.unpack(case, 3))
+        end)
+        assert.is_false(ok, case[1])
+        assert.matches("^[^:]*module_spec.lua:%d+: .*" .. case[1], problem)
+      end
+      turn.stdin:close()
+      assert(turn:wait(20))
+      assert.equal("", turn.stdout:read_from(0).text)
+    end)
+  end)
+
+  it("returns nil, a message and whose fault it is on failure", function()
+    stage:script(function(scene)
+      local function assert_fails(cause, result, problem, fault)
+        assert.same({ nil, "spec" }, { result, fault })
+        assert.matches(cause, problem)
+      end
+      assert_fails("nowhere", scene:open { read = { "nowhere" } })
+      assert_fails("hide", bridge.open { provider = "none", hide = { "." } })
+      local box <close> = assert(scene:open())
+      assert_fails("absent.lua", box:admit { name = "ada", policy = "absent.lua" })
+      local agent = scene:admit(box, { name = "ada" })
+      assert_fails("ada", box:admit { name = "ada" })
+      assert(agent:release())
+      assert(box:admit { name = "ada" })
+    end)
+    assert.same({}, files.list(stage.dir / "tmp"))
+  end)
+
+  it("serves many agents' launches at once, while it waits for just one", function()
+    local held = {}
+    local api <close> = fake_api(function(request, response)
+      held[response] = request.target:match "%d+$"
+      for waiting, number in pairs(request.connection == 9 and held or {}) do
+        waiting:send(200, number)
+      end
+    end)
+    local url, call = api.url, curl "/api/issues/$N"
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local agents, turns = {}, {}
+      for number = 1, 9 do
+        local which = number % 3
+        agents[which] = agents[which]
+          or scene:admit(box, { policy = "heartbeat.lua", upstream = url })
+        turns[number] = scene:start(agents[which], call, { env = { N = tostring(number) } })
+      end
+      for number, turn in ipairs(turns) do
+        assert.equal(0, turn:wait(30).code)
+        assert.equal(tostring(number), turn.stdout:read_from(0).text)
+      end
+    end)
+  end)
+
+  it("reloads an agent's policy, and keeps the old one if the new one fails", function()
+    local api <close> = fake_api()
+    local url, call = api.url, curl("/new", "-o /dev/null -w '%{http_code}'")
+    stage:script(function(scene)
+      local policy = files.write(scene.folder .. "/mine.lua", 'include "heartbeat"')
+      local box <close> = assert(scene:open())
+      local agent = scene:admit(box, { policy = policy, upstream = url })
+      files.write(policy, 'include "heartbeat"\nallow "GET /new"')
+      assert.equal("403", (scene:sh(agent, call)))
+      assert(agent:reload())
+      files.write(policy, "\nalow 'GET /'")
+      local reloaded, problem = agent:reload()
+      assert.is_nil(reloaded)
+      assert.matches("mine.lua:2", problem)
+      assert.equal("200", (scene:sh(agent, call)))
+    end)
+  end)
+
+  it("ends a launch, an agent and a sandbox that go out of scope", function()
+    stage:script(function(scene)
+      for _, closed in ipairs { "turn", "agent", "box" } do
+        local handles = { box = assert(scene:open()) }
+        handles.agent = scene:admit(handles.box)
+        handles.turn = scene:start_family(handles.agent, "wait")
+        do
+          local _ <close> = handles[closed]
+        end
+        assert.equal(0, scene:sleepers())
+        assert(handles.box:close())
+      end
+    end)
+  end)
+
+  it("installs no signal handler, and survives a write to a command that has gone", function()
+    stage:script(function(scene)
+      local function signals()
+        local status = files.read "/proc/self/status"
+        -- Past 31 are the C library's own.
+        return {
+          status:match "SigBlk:%s*%x-(........)\nSigIgn:%s*%x-(........)\nSigCgt:%s*%x-(........)\n",
+        }
+      end
+      local before = signals()
+      assert.equal(3, #before)
+      local box <close> = assert(scene:open())
+      local agent = scene:admit(box, { policy = "heartbeat.lua", upstream = "http://127.0.0.1:9" })
+      local turn =
+        scene:start(agent, "exec <&-; echo closed; " .. scene.sleeper, { stdin = "pipe" })
+      scene:await_output(turn, "closed")
+      assert.is_nil((turn.stdin:write "x"))
+      assert.same(before, signals())
+    end)
+  end)
+
+  it("loses no output while the script is busy elsewhere for longer than the grace", function()
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local code = ("trap '' TERM; (read go <&3; echo late; exec %s) & exit"):format(scene.sleeper)
+      local turn =
+        scene:start(scene:admit(box), "exec 3<&0; " .. code, { stdin = "pipe", grace = 1 })
+      bridge.sleep(0.2)
+      assert(turn.stdin:write "\n")
+      uv.sleep(1200)
+      assert(turn:wait(20))
+      assert.equal("late\n", turn.stdout:read_from(0).text)
+    end)
+  end)
+
+  it("holds no descriptor for a launch that has ended", function()
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local agent = scene:admit(box, { policy = "heartbeat.lua", upstream = "http://127.0.0.1:9" })
+      local function descriptors_after(launches)
+        for _ = 1, launches do
+          scene:sh(agent, "echo spilled", { stdin = "pipe", stdout = { tail = 1, spill = 99 } })
+        end
+        bridge.sleep(0.01)
+        return usage.descriptors(uv.os_getpid())
+      end
+      collectgarbage "stop"
+      assert.equal(descriptors_after(1), descriptors_after(5))
+    end)
+  end)
+
+  for ending, code in pairs { ["runs off its end"] = 0, ["fails"] = 1, ["calls os.exit"] = 3 } do
+    it("leaves nothing running when a script " .. ending .. " without closing", function()
+      local script <close> = stage:start_script(function(scene)
+        _G.kept = assert(scene:open())
+        scene:start_family(scene:admit(_G.kept), "wait")
+        print "started"
+        assert(code ~= 1)
+        return code == 3 and os.exit(3)
+      end)
+      assert.same({ code, "started\n" }, { script:wait().code, script.stdout })
+      stage:await_sleepers(0, 5)
+      if code ~= 3 then
+        assert.equal(0, processes.count(stage.sleeper))
+        assert.same({}, files.list(stage.dir / "tmp"))
+      end
+    end)
+  end
+end)

@@ -1,0 +1,140 @@
+-- What happens when the processes between bridge and a command are killed or stopped.
+
+local new_stage = require "spec.support.stage"
+local processes = require "spec.support.processes"
+local providers = require "spec.support.providers"
+local uv = require "luv"
+
+local signal = processes.signal
+
+--- The guard and the keeper of each launch of the process `owner`.
+local function supervisors(owner)
+  local function below(parent)
+    local found = {}
+    for _, pid in ipairs(processes.running "bridge-guest keep") do
+      found[#found + 1] = processes.parent(pid) == parent and pid or nil
+    end
+    return found
+  end
+  local launches = {}
+  for index, guard in ipairs(below(owner)) do
+    launches[index] = { guard = guard, keeper = below(guard)[1] }
+  end
+  return launches
+end
+
+for _, provider in ipairs { providers.none, providers.namespaces } do
+  describe("supervision under " .. provider.name, function()
+    local function start_family(stage, code)
+      local run = stage:start(
+        { "--grace", "100ms", "--", "sh", "-c", processes.family(stage.sleeper) .. code },
+        { interactive = true }
+      )
+      stage:await_sleepers(processes.FAMILY_SIZE)
+      return run, supervisors(run.pid)[1]
+    end
+
+    for _, case in ipairs {
+      { "keeper", "sigkill" },
+      { "keeper", "sigstop" },
+      { "guard", "sigkill" },
+      { "guard", "sigterm" },
+    } do
+      it(("ends the tree and exits 125 when the %s gets %s"):format(case[1], case[2]), function()
+        local stage <close> = new_stage(provider)
+        local run <close>, above = start_family(stage, "wait")
+        signal(above[case[1]], case[2])
+        assert.equal(125, run:wait().code)
+        assert.matches("was killed", run.stderr)
+        stage:await_sleepers(0, 5)
+      end)
+    end
+
+    it("reports the exit of a command whose guard is stopped", function()
+      local stage <close> = new_stage(provider)
+      local run <close>, above = start_family(stage, "read go; exit 4")
+      signal(above.guard, "sigstop")
+      run.stdin:write "\n"
+      assert.equal(4, run:wait().code)
+      assert.equal(0, processes.count(stage.sleeper))
+    end)
+
+    for _, name in ipairs { "sigterm", "sigkill" } do
+      it("ends the tree on " .. name .. " although guard and keeper are both stopped", function()
+        local stage <close> = new_stage(provider)
+        local run <close>, above = start_family(stage, "wait")
+        signal(above.guard, "sigstop")
+        signal(above.keeper, "sigstop")
+        run:kill(name)
+        stage:await_sleepers(0, 5)
+      end)
+    end
+
+    it("holds the timeout while bridge is stopped, also over what is left #slow", function()
+      local stage <close> = new_stage(provider)
+      local function start(code)
+        local shell = processes.family(stage.sleeper) .. code
+        local words = { "--timeout", "3", "--grace", "50ms", "--", "sh", "-c", shell }
+        return stage:start(words, { interactive = true })
+      end
+      local staying <close> = start "wait"
+      local leaving <close> = start "read go"
+      stage:await_sleepers(2 * processes.FAMILY_SIZE)
+      staying:kill "sigstop"
+      leaving:kill "sigstop"
+      leaving.stdin:write "\n"
+      stage:await_sleepers(0)
+      staying:kill "sigcont"
+      leaving:kill "sigcont"
+      assert.same({ 124, 0 }, { staying:wait().code, leaving:wait().code })
+    end)
+
+    it("reports every failure on close, also of launches that nobody waited for", function()
+      local stage <close> = new_stage(provider)
+      stage:script(function(scene)
+        local box = assert(scene:open())
+        local ada, bob = scene:admit(box, { name = "ada" }), scene:admit(box, { name = "bob" })
+        scene:start_family(ada, "wait")
+        scene:start_family(bob, "wait")
+        local self = math.tointeger(uv.os_getpid())
+        for _, above in ipairs(supervisors(self)) do
+          signal(above.keeper, "sigkill")
+        end
+        scene:await(function()
+          return #supervisors(self) == 0
+        end, "the guards to end")
+        scene:sh(ada, "true")
+        local closed, problem = box:close()
+        assert.is_nil(closed)
+        assert.matches("ada: the command's keeper was killed", problem)
+        assert.matches("bob: the command's keeper was killed", problem)
+        assert.equal(0, scene:sleepers())
+        assert(box:close())
+      end)
+    end)
+  end)
+end
+
+describe("supervision", function()
+  it("claims no proof when guard and keeper are killed at once", function()
+    local stage <close> = new_stage(providers.none)
+    local run <close> = stage:start { "--", "sh", "-c", "exec " .. stage.sleeper }
+    stage:await_sleepers(1)
+    local above, command = supervisors(run.pid)[1], processes.running(stage.sleeper)[1]
+    signal(above.guard, "sigstop")
+    signal(above.keeper, "sigkill")
+    signal(above.guard, "sigkill")
+    run:await_exit()
+    signal(command, "sigkill")
+    assert.equal(125, run:wait().code)
+    assert.matches("no proof", run.stderr)
+  end)
+
+  it("refuses to start where /proc shows another pid namespace", function()
+    local stage <close> = new_stage(providers.none)
+    local prefix = { "bwrap", "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "--" }
+    local run = stage:run({ "--", "echo", "started" }, { prefix = prefix })
+    assert.same({ 125, "" }, { run.code, run.stdout })
+    assert.matches("/proc", run.stderr)
+  end)
+end)
