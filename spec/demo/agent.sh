@@ -1,5 +1,6 @@
 #!/bin/sh
-# An agent in sh and curl. All it knows of the API is two variables, which bridge sets.
+# An agent in sh and curl. bridge sets the two variables that lead to the API. The argument is the
+# API's real address.
 set -eu
 
 # call METHOD PATH [JSON]
@@ -25,3 +26,16 @@ call POST /api/issues/42/comments '{"body":"Fixed the build."}'
 
 echo "5. A 409 means that it may have landed, so I look instead of posting again."
 call GET /api/issues/42/comments
+
+# attempt COMMAND [ARG...]
+attempt() {
+  printf '   $ %s\n' "$*"
+  if said=$("$@" 2>&1); then echo "   worked: $said"; else echo "   failed: $said"; fi
+}
+
+echo "6. I can read the project, but not the folder that is hidden from me."
+attempt head -n 1 LICENSE
+attempt cat spec/demo/private/notes.txt
+
+echo "7. Even with the API's real address, I cannot go around bridge."
+attempt curl --silent --show-error --max-time 20 "$1/api/agents/me"

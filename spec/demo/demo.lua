@@ -1,10 +1,10 @@
--- Runs agent.sh through heartbeat.lua against a small API, and checks what both sides saw.
+-- Runs agent.sh in the sandbox, through heartbeat.lua to a small API, and checks what both saw.
 
 local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
 
 local CREDENTIAL = "the-real-credential"
-local COMMAND = "--policy heartbeat.lua --sandbox none -- sh spec/demo/agent.sh"
+local COMMAND = "--policy heartbeat.lua --hide spec/demo/private -- sh spec/demo/agent.sh "
 
 local comments = {}
 
@@ -28,11 +28,11 @@ local api = fake_api(function(request, response)
 end)
 
 local words = {}
-for word in COMMAND:gmatch "%S+" do
+for word in (COMMAND .. api.url):gmatch "%S+" do
   words[#words + 1] = word
 end
 print(("$ export PAPERCLIP_API_URL=%s PAPERCLIP_API_KEY=%s"):format(api.url, CREDENTIAL))
-print("$ build/bridge " .. COMMAND .. "\n")
+print("$ build/bridge " .. COMMAND .. api.url .. "\n")
 local run = bridge.run(words, {
   env = { PAPERCLIP_API_URL = api.url, PAPERCLIP_API_KEY = CREDENTIAL },
   seconds = 60,
@@ -71,4 +71,9 @@ claim(
   "The write whose reply was lost got 409, and was applied once.",
   statuses[3] == "409" and #comments == 1
 )
+claim(
+  "The project was readable, and the hidden file was not.",
+  run.stdout:find "LICENSE\n   worked" and run.stdout:find "notes.txt\n   failed"
+)
+claim("The direct connection failed.", run.stdout:find "failed: curl: %(7%)" and #api.requests == 3)
 os.exit(all_hold and 0 or 1)
