@@ -58,17 +58,14 @@ function Agent.admit(sandbox, name, spec)
   if not policies then
     return nil, problem, "spec"
   end
-  local agent = setmetatable(
-    {
-      name = name,
-      spec = spec,
-      sandbox = sandbox,
-      policies = policies,
-      launches = {},
-      unreported = {},
-    },
-    Agent
-  )
+  local agent = setmetatable({
+    name = name,
+    spec = spec,
+    sandbox = sandbox,
+    policies = policies,
+    launches = {},
+    unreported = {},
+  }, Agent)
   local admitted, fault
   admitted, problem, fault = sandbox.place:admit(agent)
   if not admitted then

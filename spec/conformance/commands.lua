@@ -95,7 +95,9 @@ return function(provider, agent_case)
       end
       assert.truthy(seen.PATH)
       assert.equal(not confines and "ordinary" or nil, seen.ORDINARY)
-      seen.ORDINARY, seen.PATH, seen.HOME, seen.TMPDIR = nil, nil, nil, nil
+      for _, name in ipairs { "ORDINARY", "PATH", "HOME", "TMPDIR", "GIT_CONFIG_NOSYSTEM" } do
+        seen[name] = nil
+      end
       for name in pairs(seen) do
         assert.falsy(confines or OURS[name] or name:find "^PAPERCLIP_", name)
       end

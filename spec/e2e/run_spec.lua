@@ -182,6 +182,12 @@ describe("bridge run", function()
     assert.matches("an agent could have written it", run.stderr)
   end)
 
+  it("warns of such a file in its own folder when the command works in another", function()
+    files.make_folder(stage.dir / "work/sub")
+    local run = stage:run(shell("touch ../heartbeat", { "--write", ".", "--cwd", "sub" }))
+    assert.matches("the run left .*/work/heartbeat,", run.stderr)
+  end)
+
   it("keeps the command's status when the reader of its output leaves", function()
     local prefix = { "sh", "-c", '{ "$@"; echo $? >&2; } | head -c 1', "sh" }
     local run = stage:run({ "--", "yes" }, { prefix = prefix })

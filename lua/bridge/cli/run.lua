@@ -29,14 +29,16 @@ local function explicit_variables(given, loaded)
   return variables
 end
 
----The files in a folder that `--policy NAME` would take for shipped policies.
----@param folder string
+---The files in our folder, or the command's, that `--policy NAME` would take for shipped policies.
+---@param cwd string?
 ---@return table<string, true>
-local function find_shadows(folder)
+local function find_shadows(cwd)
   local found = {}
   for _, name in ipairs(core.system.shipped_policies()) do
-    for _, path in ipairs { paths.join(folder, name), paths.join(folder, name:sub(1, -5)) } do
-      found[path] = core.system.kind(path) == "file" or nil
+    for _, folder in ipairs { (paths.resolve "."), (paths.resolve(cwd or ".")) } do
+      for _, path in ipairs { paths.join(folder, name), paths.join(folder, name:sub(1, -5)) } do
+        found[path] = core.system.kind(path) == "file" or nil
+      end
     end
   end
   return found
@@ -101,15 +103,14 @@ return function(given)
   end
   service.announce(given["ready-file"], agent.doors[1])
 
-  local folder = paths.resolve(given.cwd or ".")
-  local shadows = find_shadows(folder)
+  local shadows = find_shadows(given.cwd)
   local argv = table.move(given, 1, #given, 1, {})
   local launch = exit.unless_fault(
     agent:launch { argv = argv, env = variables, terminal = true, timeout = timeout, grace = grace }
   )
   local failure = supervise(launch, agent.doors, signals)
   local outcome = exit.unless(exit.FAILED, launch:terminate())
-  for path in pairs(find_shadows(folder)) do
+  for path in pairs(find_shadows(given.cwd)) do
     if not shadows[path] then
       core.system.log(
         ("the run left %s, which --policy would take for the shipped policy; read it or remove it"):format(

@@ -158,13 +158,10 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 function Place.open(spec)
-  local shell = setmetatable(
-    {
-      timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS),
-      policies = {},
-    },
-    Shell
-  )
+  local shell = setmetatable({
+    timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS),
+    policies = {},
+  }, Shell)
   local place, problem, fault = Remote.open(shell, spec)
   if not place then
     return nil, problem, fault
