@@ -202,6 +202,34 @@ site.each_tier("a command", function(new_site, has_namespaces)
     assert.equal("piped\n", s:sh({}, "echo piped >/dev/stdout", redirected "| cat").stdout)
     s:refuses(2, "is a folder", { "run" }, redirected "<../outside")
   end)
+
+  it("runs git, and curl, python and node through its door", function()
+    local s <close> = new_site {
+      ["project/call.py"] = [[
+import os, urllib.request as r
+headers = {"authorization": "Bearer " + os.environ["PAPERCLIP_API_KEY"]}
+call = r.Request(os.environ["PAPERCLIP_API_URL"] + "/api/agents/me", headers=headers)
+print(r.urlopen(call).read().decode(), end="")]],
+      ["project/call.js"] = [[
+const headers = { authorization: "Bearer " + process.env.PAPERCLIP_API_KEY };
+fetch(process.env.PAPERCLIP_API_URL + "/api/agents/me", { headers })
+  .then((reply) => reply.text()).then((text) => process.stdout.write(text));]],
+    }
+    local api <close> = fake_api(function(_, response)
+      response:send(200, "me\n")
+    end)
+    local result = s:sh(
+      { "--policy", "heartbeat", "--upstream", api.url },
+      table.concat({
+        require("spec.support.bridge").curl "/api/agents/me",
+        "/usr/bin/python3 call.py",
+        "node call.js",
+        'cd "$(mktemp -d)" && git init -q && git -c user.name=a -c user.email=a@b commit -qm one --allow-empty',
+        'git clone -q . "$HOME/copy" && git -C "$HOME/copy" log --format=%s',
+      }, " && ")
+    )
+    assert.equal("me\nme\nme\none\n", result.stdout, result.stderr)
+  end)
 end)
 
 site.each_user("an unconfined command", "namespaces", function(new_site)

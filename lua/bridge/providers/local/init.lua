@@ -219,7 +219,10 @@ local function start_under_landlock(place, agent, job, cwd)
   local temporary = place:new_scratch_name()
   core.system.make_folder(temporary, PRIVATE)
   reach.marks[temporary] = "write"
-  job.env.TMPDIR = job.env.TMPDIR == nil and temporary or job.env.TMPDIR
+  -- git gives up on an /etc/gitconfig that it can see and cannot read.
+  for name, value in pairs { TMPDIR = temporary, GIT_CONFIG_NOSYSTEM = "1" } do
+    job.env[name] = job.env[name] == nil and value or job.env[name]
+  end
   local words = plan.for_landlock(reach, job, cwd)
   add_openings(place, agent, words)
   local process, failure, fault = keeper.start(job, cwd, words)
