@@ -146,14 +146,6 @@ static int visit_depot(lua_State *L) {
   return error ? bind_fail(L, error) : 1;
 }
 
-static int to_base64(lua_State *L) {
-  loop_t *loop = &bind_runtime(L)->loop;
-  buffer_t bytes = {0};
-  buffer_append(&bytes, bind_check_slice(L, 1));
-  push_base64(L, loop, &bytes);
-  return 1;
-}
-
 static int close_link(lua_State *L) {
   carried_t *carried = bind_take_handle(L, LINK);
   if (!carried) return 0;
@@ -172,8 +164,11 @@ int bind_open_link(lua_State *L) {
       {NULL, NULL},
   };
   static const luaL_Reg functions[] = {
-      {"over_stream", over_stream}, {"over_depot", over_depot}, {"over_batches", over_batches},
-      {"visit_depot", visit_depot}, {"to_base64", to_base64},   {NULL, NULL},
+      {"over_stream", over_stream},
+      {"over_depot", over_depot},
+      {"over_batches", over_batches},
+      {"visit_depot", visit_depot},
+      {NULL, NULL},
   };
   bind_define_handle(L, LINK, methods, close_link);
   luaL_newlib(L, functions);

@@ -66,6 +66,12 @@ static int process_signal(lua_State *L) {
   return 0;
 }
 
+static int process_leave(lua_State *L) {
+  command_t *command = bind_take_handle(L, PROCESS);
+  if (command) command_leave(command);
+  return 0;
+}
+
 static int process_close(lua_State *L) {
   command_t *command = bind_take_handle(L, PROCESS);
   if (command) command_close(command);
@@ -73,11 +79,9 @@ static int process_close(lua_State *L) {
 }
 
 int bind_open_process(lua_State *L) {
-  static const luaL_Reg methods[] = {{"pid", process_pid},
-                                     {"exit", process_exit},
-                                     {"output", process_output},
-                                     {"signal", process_signal},
-                                     {NULL, NULL}};
+  static const luaL_Reg methods[] = {{"pid", process_pid},       {"exit", process_exit},
+                                     {"output", process_output}, {"signal", process_signal},
+                                     {"leave", process_leave},   {NULL, NULL}};
   static const luaL_Reg functions[] = {{"start", process_start}, {NULL, NULL}};
   bind_define_handle(L, PROCESS, methods, process_close);
   luaL_newlib(L, functions);

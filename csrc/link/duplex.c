@@ -90,7 +90,8 @@ duplex_t *duplex_new(link_t *link, int input, int output, slice_t first, const c
   if (marker) duplex->marker = memory_copy(slice_of(marker));
   if (!marker) alarm_set(link->loop, &duplex->ping_alarm, H2_PING_MS);
   if ((duplex->input = open_end(duplex, input))) stream_set_reading(duplex->input, true);
-  if ((duplex->output = open_end(duplex, output))) stream_write(duplex->output, first, NULL);
+  duplex->output = open_end(duplex, output);
+  if (!link->failure) stream_write(duplex->output, first, NULL);
   return duplex;
 }
 

@@ -31,6 +31,12 @@ int command_start(loop_t *loop, child_spec_t spec, slice_t input, size_t tail, c
   return error;
 }
 
+void command_leave(command_t *command) {
+  child_leave(command->child);
+  command->child = NULL;
+  command_close(command);
+}
+
 void command_close(command_t *command) {
   if (command->child) child_close(command->child);
   input_close(&command->input);

@@ -20,5 +20,8 @@ typedef struct {
 /* Returns 0 or -errno. */
 int command_start(loop_t *loop, child_spec_t spec, slice_t input, size_t tail, command_t **command);
 
+/* Frees it as child_leave does, and kills nothing. */
+void command_leave(command_t *command);
+
 /* Kills what is left of it. */
 void command_close(command_t *command);

@@ -35,6 +35,7 @@ core.policy = {}
 ---@field exit fun(self: bridge.core.Process): { code?: integer, signal?: integer }?
 ---@field output fun(self: bridge.core.Process, output: integer): string, boolean its tail, and whether it has ended
 ---@field signal fun(self: bridge.core.Process, signal: integer)
+---@field leave fun(self: bridge.core.Process) instead of close: waits up to 2 s, and kills nothing
 ---@field close fun(self: bridge.core.Process)
 
 ---@class bridge.core.ProcessSpec
@@ -66,7 +67,6 @@ core.process = {}
 ---@field over_depot fun(listener: integer): bridge.core.Link
 ---@field over_batches fun(): bridge.core.Link
 ---@field visit_depot fun(socket: string, batch: string): string?, string?, string?
----@field to_base64 fun(bytes: string): string
 ---@field stop string
 core.link = {}
 

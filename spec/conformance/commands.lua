@@ -98,6 +98,7 @@ return function(provider, agent_case)
       for _, name in ipairs { "ORDINARY", "PATH", "HOME", "TMPDIR", "GIT_CONFIG_NOSYSTEM" } do
         seen[name] = nil
       end
+      seen.PAPERCLIP_API_BRIDGE_MODE = nil -- a door with a gateway sets it
       for name in pairs(seen) do
         assert.falsy(confines or OURS[name] or name:find "^PAPERCLIP_", name)
       end

@@ -25,6 +25,8 @@ local function read_all(pipe)
 end
 
 return function(provider, agent_case)
+  local is_remote = provider.is_remote
+
   it("passes inherited stdio on byte for byte", function()
     local stage <close> = new_stage(provider)
     local bytes = many_bytes()
@@ -124,7 +126,9 @@ return function(provider, agent_case)
     assert.is_nil(collect("cat", { tail = 100, spill = #bytes - 1 }).spill_path)
     assert.is_nil(collect("cat", { tail = #bytes, spill = #bytes }).spill_path)
     local held_open = "cat; " .. scene.sleeper .. " &"
-    assert.is_nil(collect(held_open, { tail = 100, spill = #bytes }).spill_path)
+    if not is_remote then -- there the stream is read to its end, once its holders are killed
+      assert.is_nil(collect(held_open, { tail = 100, spill = #bytes }).spill_path)
+    end
     assert.same(before, files.list(folder))
   end)
 end

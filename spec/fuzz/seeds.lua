@@ -28,7 +28,29 @@ local function call(line, rest)
   return line .. "\r\nhost: h\r\nx-api-key: t\r\n" .. rest
 end
 
+--- Each frame is a type, a channel and its bytes.
+local function link_frames(...)
+  local text = ""
+  for index, each in ipairs { ... } do
+    text = text .. string.pack(">I4I4I4s4", 0x62720000 + each[1], each[2], index - 1, each[3] or "")
+  end
+  return text
+end
+
 local seeds = {
+  link = {
+    link_frames(
+      { 1, 0, "{}" },
+      { 3, 1, "ab" },
+      { 2, 0 },
+      { 3, 2, "c" },
+      { 4, 2 },
+      { 6, 1 },
+      { 4, 1 }
+    ),
+    link_frames({ 3, 9, "a" }, { 5, 1 }),
+    string.pack(">I8I8I4I4", 5, 0, 17, 0) .. link_frames { 3, 1, "a" },
+  },
   connection = {
     call("GET / HTTP/1.1", "\r\n") .. call("HEAD /h HTTP/1.1", "connection: close\r\n\r\n"),
     call("PUT /?s HTTP/1.1", "expect: 100-continue\r\ncontent-length: 2\r\n\r\nab")

@@ -13,7 +13,7 @@ sanitizer-deps:
 sanitize: sanitizer-deps
 	$(MAKE) sanitized-test BUILD=$(BUILD)/sanitize CC=clang CFLAGS='$(SANITIZER_FLAGS)' \
 	  GUEST_LINK=-pie GUEST_LIBS='$$(HOST_LIBS) $$(call library,--libs lua5.4)' \
-	  BUSTED_FLAGS='--exclude-tags=slow,memory $(BUSTED_FLAGS)'
+	  BUSTED_FLAGS='--exclude-tags=slow,memory,unsanitized $(BUSTED_FLAGS)'
 
 # Where reports go is compiled in, because bridge gives its children an environment of its own.
 $(BUILD)/objects/sanitizer_options.o: spec/sanitize/options.c

@@ -6,6 +6,7 @@
 --   flags      function(folder) giving the same as command-line words
 --   transport  of its doors; optional
 --   prefix     a command to run bridge under; optional
+--   is_remote  whether commands run behind a link
 --   confines   whether it limits reach
 --   lacks      a set of the guarantees that it refuses to go without; optional
 

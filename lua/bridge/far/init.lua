@@ -19,6 +19,7 @@ end
 ---Serves a link on stdin and stdout.
 function roles.link(nonce)
   local link <close> = core.link.over_stream(0, 1, ("\n%s link\n"):format(nonce))
+  exit.unless(exit.FAILED, not link:status().failure, "stdin and stdout are not both streams")
   require "bridge.far.server"(link)
 end
 
@@ -54,6 +55,9 @@ end
 function roles.courier(nonce, socket)
   local batch = io.stdin:read(MAX_BATCH_TEXT_BYTES) or ""
   local answer, problem, name = core.link.visit_depot(socket, batch:match "^[^\n]*")
+  if name == "ECONNREFUSED" then -- the depot was killed
+    temporary.remove(socket:match "^(.*)/")
+  end
   if name == "ENOENT" or name == "ECONNREFUSED" then
     return say(nonce, "gone")
   end

@@ -155,6 +155,9 @@ return function(link)
     core.system.log(tostring(problem))
   end
   link:fail "the guest is ending" -- each keeper sees its control end, and kills its tree
+  for keeper in pairs(server.keepers) do
+    keeper:signal(signals.CONT) -- an agent may have stopped it
+  end
   wait(LAST_KEEPER_SECONDS, function()
     forget_ended(server)
     return not next(server.keepers)

@@ -37,7 +37,11 @@ function Command:result()
   end
 end
 
+---One that has ended by itself may have left the ProxyCommand of ssh's control master in its group.
 function Command:close()
+  if self.exited_at then
+    self.process:leave()
+  end
   self.process:close()
 end
 
@@ -94,10 +98,20 @@ function Via:run_if_bridge_dies(script)
     { theirs, "pipe", "pipe" }
   )
   core.system.close(theirs)
+  if not command then
+    core.system.close(ours)
+    return function() end
+  end
+  -- When a script ends without closing its sandbox, this runs before the process's own finaliser.
+  local watch = setmetatable({}, {
+    __gc = function()
+      core.system.close(ours)
+      command.process:leave()
+    end,
+  })
   return function()
-    if command then
-      command:close()
-    end
+    setmetatable(watch, nil)
+    command:close()
     core.system.close(ours)
   end
 end

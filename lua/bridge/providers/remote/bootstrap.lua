@@ -5,6 +5,7 @@ local Couriers = require "bridge.providers.remote.couriers"
 local Payload = require "bridge.providers.remote.payload"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
+local exit = require "bridge.cli.exit"
 local find_guest = require "bridge.guest"
 local wait = require "bridge.wait"
 
@@ -12,6 +13,7 @@ local DEFAULT_FOLDER = '"${XDG_CACHE_HOME:-${HOME:-$PWD}/.cache}/bridge"'
 local LONGEST_DUPLEX_START_SECONDS = 15
 local LAST_WORDS_SECONDS = 1
 local LEAVE_SECONDS = 12
+local MAX_SOCKET_PATH_BYTES = 107
 
 -- By the machine field of an ELF header, what `uname -m` says.
 local ARCHITECTURES =
@@ -74,7 +76,9 @@ function starters.http2(shell, guest)
       setmetatable({ link = link, command = command }, Duplex)
   end
   link:close()
-  local result = status and control.await(command --[[@as bridge.ShellCommand]], LAST_WORDS_SECONDS)
+  local result = status
+    and status.failure == "it ended"
+    and control.await(command --[[@as bridge.ShellCommand]], LAST_WORDS_SECONDS)
   if command then
     command:close()
   end
@@ -90,9 +94,14 @@ end
 
 function starters.queue(shell, guest)
   local report = control.run(shell, function(nonce)
-    return ('%s%s "$bridge_file" far open %s'):format(guest:check(), shell.login or "", nonce)
+    local open = '%s%s "$bridge_file" far open %s || bridge_say failed $?'
+    return open:format(guest:check(), shell.login or "", nonce)
   end)
-  return report, report.said.depot and Couriers.open(shell, guest.place, report.said.depot)
+  local socket = report.said.depot
+  if socket and (#socket > MAX_SOCKET_PATH_BYTES or socket:find("\0", 1, true)) then
+    return { said = { nonsense = "" }, trouble = "the guest's answer makes no sense" }
+  end
+  return report, socket and Couriers.open(shell, guest.place, socket)
 end
 
 ---@param shell bridge.Shell
@@ -147,7 +156,9 @@ local function connect(shell, guest, transport)
       "cannot check the guest on the far side: "
         .. (report.said.differs and "it has changed since its upload" or report.trouble),
       true
-  elseif report.said.matches then
+  elseif report.said.failed == tostring(exit.FAILED) then -- it ran, and has said why
+    return nil, "the guest failed on the far side: " .. report.trouble, true
+  elseif report.said.failed then
     return nil,
       ("the guest does not run on the far side: %s. If its folder is mounted noexec, name another with --remote-dir DIR; for another architecture, give --guest FILE"):format(
         report.trouble

@@ -28,6 +28,8 @@ local control = {}
 local TRIES = 3
 local FIRST_PAUSE_SECONDS = 0.1
 local MAX_REASON_BYTES = 600
+-- The frontier keeps the match linear on a long word with no end of line.
+local REPORT_LINE = "^(%l+)%f[%L] ?([^\r\n]*)\r?\n()"
 
 -- How often to look at a command whose end may not wake the loop.
 control.GLANCE_SECONDS = 0.25
@@ -74,11 +76,11 @@ function control.read_report(nonce, output)
   local report, marker, at = {}, "\n" .. nonce .. " ", 1
   while true do
     local _, stop = output:find(marker, at, true)
-    local word, rest, after = output:match("^(%l+) ?([^\r\n]*)\r?()\n", (stop or #output) + 1)
+    local word, rest, after = output:match(REPORT_LINE, (stop or #output) + 1)
     if not word then
       return report
     end
-    report[word], at = rest, after
+    report[word], at = rest, after - 1
   end
 end
 

@@ -9,7 +9,8 @@ local IDLE_WAIT_SECONDS = 10
 local BUSY_WAIT_SECONDS = 1 -- short, so that a command that hangs with news is soon replaced
 local OVERDUE_SECONDS = 2
 local GATHER_SECONDS = 0.003 -- frames come in bursts
-local REPLY_SECONDS = 0.03 -- what has just arrived is likely to be answered within this
+-- What has just arrived is likely to be answered within this. It also paces a guest that never waits.
+local REPLY_SECONDS = 0.03
 local SECONDS_PER_BYTE = 1e-7
 local FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.05, 5
 local GIVE_UP_SECONDS = 40 -- before the guest does, at 45
@@ -78,8 +79,7 @@ end
 ---@param courier bridge.Courier
 ---@param result bridge.ShellResult?
 function Couriers:receive(courier, result)
-  local said, before =
-    control.read_report(courier.nonce, result and result.stdout or ""), self.link:status().received
+  local said = control.read_report(courier.nonce, result and result.stdout or "")
   local was_latest = self.latest == courier
   courier.command:close()
   self.latest = not was_latest and self.latest or nil
@@ -87,7 +87,7 @@ function Couriers:receive(courier, result)
     self.link:fail "the guest is gone"
   elseif said.batch and self.link:read_batch(said.batch) then
     self.last_good, self.backoff, self.send_at = core.loop.clock(), 0, 0
-    self.poll_at = self.last_good + (self.link:status().received > before and REPLY_SECONDS or 0)
+    self.poll_at = self.last_good + REPLY_SECONDS
   elseif was_latest then
     self:back_off(result and control.reason(result) or "a command hung")
   end
@@ -141,7 +141,7 @@ function Couriers.open(shell, guest, socket)
     send_at = 0,
   }, Couriers)
   -- With no standing channel, the guest would notice bridge's death only when its lease ran out.
-  local stop = control.script("stop", couriers:body("stop", core.link.to_base64(core.link.stop)))
+  local stop = control.script("stop", couriers:body("stop", core.base64.encode(core.link.stop)))
   couriers.cancel_stop = shell.run_if_bridge_dies and shell:run_if_bridge_dies(stop)
   background.chores[couriers] = Couriers.work
   return couriers
@@ -158,7 +158,7 @@ function Couriers:close()
   self.link:fail "it was closed"
   control.retry(function()
     return control.run(self.shell, function(nonce)
-      return self:body(nonce, core.link.to_base64(core.link.stop))
+      return self:body(nonce, core.base64.encode(core.link.stop))
     end)
   end)
   for _, courier in ipairs(self.running) do

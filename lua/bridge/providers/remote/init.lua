@@ -2,6 +2,7 @@
 -- opens gateways when asked over the link. All that comes back is the sandbox's word.
 
 local Payload = require "bridge.providers.remote.payload"
+local background = require "bridge.background"
 local bootstrap = require "bridge.providers.remote.bootstrap"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
@@ -11,6 +12,7 @@ local paths = require "bridge.paths"
 local wait = require "bridge.wait"
 
 local ANSWER_SECONDS = 45
+local LATE_SECONDS = 15
 local MAX_ANSWER_BYTES = 2 << 20
 
 ---@class bridge.Remote: bridge.Place
@@ -22,6 +24,8 @@ local MAX_ANSWER_BYTES = 2 << 20
 ---@field variables table<string, string> the far side's
 ---@field cwd string
 ---@field channels integer handed out so far
+---@field questions integer asked so far
+---@field answers integer taken so far
 local Remote = {}
 Remote.__index = Remote
 
@@ -38,7 +42,10 @@ function Remote.open(shell, spec)
   elseif spec.guest and core.system.kind(spec.guest) ~= "file" then
     return nil, ("the guest %s is not a file"):format(spec.guest), "spec"
   end
-  return setmetatable({ shell = shell, spec = spec, channels = 0 }, Remote)
+  return setmetatable(
+    { shell = shell, spec = spec, channels = 0, questions = 0, answers = 0 },
+    Remote
+  )
 end
 
 ---@return string?
@@ -54,15 +61,19 @@ function Remote:new_channels(count)
   return self.channels - count + 1
 end
 
+---Answers come in the order of the questions, which several tasks may have asked.
 ---@param is_valid fun(answer: table): any
 ---@return table?
 ---@return string? error
 function Remote:await_answer(is_valid)
   local link = self.connection.link
+  local turn = self.questions
+  self.questions = turn + 1
   wait(ANSWER_SECONDS, function()
-    return link:peek() or link:status().failure
+    return self.answers == turn and link:peek() or link:status().failure
   end)
-  local text = link:peek()
+  local text = self.answers == turn and link:peek() or nil
+  self.answers = self.answers + 1
   local answer = text and core.json.decode(text, MAX_ANSWER_BYTES)
   link:drop()
   if type(answer) == "table" and is_valid(answer) then
@@ -175,6 +186,24 @@ local function with_terminal_size(ask)
   return core.json.encode(ask)
 end
 
+---The keeper times a command, but an agent can stop its keeper. Failing the link shuts the doors.
+---@param link bridge.core.Link
+---@param process bridge.core.Launch
+---@param job bridge.Job
+local function enforce_timeout(link, process, job)
+  local deadline = core.loop.clock() + (job.timeout_ms + 2 * job.grace_ms) / 1000 + LATE_SECONDS
+  background.chores[process] = function()
+    local left = deadline - core.loop.clock()
+    if left <= 0 then
+      background.chores[process] = nil
+      if not process:status().clear then
+        link:fail "it did not end a command at its timeout"
+      end
+    end
+    return left
+  end
+end
+
 ---@param job bridge.Job
 ---@return bridge.Running?
 ---@return string? error
@@ -215,9 +244,13 @@ function Remote:start(_, job)
         or problem,
       "host"
   end
+  if job.timeout_ms > 0 then
+    enforce_timeout(link, process, job)
+  end
   return {
     process = process,
     on_over = function()
+      background.chores[process] = nil
       link:detach(channel) -- or an inherited stdin would go on being read
     end,
     resize = function()

@@ -33,8 +33,8 @@ function Payload.read(file, place_of)
   }, Payload)
 end
 
----Shell that says "differs", with the machine's architecture, or "unchecked", and exits; or says
----"matches" and goes on. It writes nothing.
+---Shell that says "differs", with the machine's architecture, or "unchecked", and exits; or goes
+---on, with the path in $bridge_file. It writes nothing.
 ---@return string
 function Payload:check()
   return ([[
@@ -43,7 +43,7 @@ if [ -e "$bridge_file" ]; then
   bridge_sum=$(sha256sum <"$bridge_file") || { bridge_say unchecked; exit 1; }
 fi
 case $bridge_sum in
-  %s*) bridge_say matches ;;
+  %s*) ;;
   *) bridge_say differs "$(uname -m)"; exit 0 ;;
 esac
 ]]):format(self.place, self.digest)
@@ -70,7 +70,7 @@ bridge_say uploaded
 ---@return true?
 ---@return string? error
 function Payload:upload(shell)
-  local text = core.link.to_base64(self.bytes)
+  local text = core.base64.encode(self.bytes)
   local report = control.retry(function()
     local part
     local attempt = control.run(shell, function(nonce)
@@ -97,7 +97,7 @@ end
 function Payload:sync(shell)
   local report = control.retry(function()
     return control.run(shell, function()
-      return self:check()
+      return self:check() .. "bridge_say matches"
     end)
   end)
   if report.said.differs then

@@ -1,0 +1,176 @@
+-- A far side that is unreachable, broken or lost.
+
+local files = require "spec.support.files"
+local new_far = require "spec.support.far"
+local processes = require "spec.support.processes"
+local uv = require "luv"
+
+local function start_family(far, options, ...)
+  local code = processes.family(far.sleeper) .. "wait"
+  local words = { "--grace", "0.1", ... }
+  local run = far:start(table.move({ "--", "sh", "-c", code }, 1, 4, #words + 1, words), options)
+  far:await_sleepers(processes.FAMILY_SIZE)
+  return run
+end
+
+local function assert_lost(pattern, run, seconds)
+  run:wait(seconds)
+  assert.equal(125, run.code, run.stderr)
+  assert.matches(pattern, run.stderr)
+end
+
+local function signal_guest(far, role, signal)
+  local pid = far:guests(role)[1]
+  assert(pid > 1)
+  uv.kill(pid, signal)
+end
+
+for transport, role in pairs { http2 = "link", queue = "depot" } do
+  describe("on " .. transport, function()
+    it("set-up is retried, and the agent starts once", function()
+      local far <close> = new_far(transport)
+      local wrapper = "case $n in 1|2|4|7) echo 'Connection reset' >&2; exit 255; esac; far"
+      local run = far:sh("echo >>starts", { wrapper = wrapper })
+      assert.same({ 0, "" }, { run.code, run.stderr })
+      assert.equal("\n", files.read(far.home .. "/starts"))
+    end)
+
+    it("the shell's own 255 is bridge's failure, and the command's is its own", function()
+      local far <close> = new_far(transport)
+      local run = far:sh("true", { wrapper = "echo 'No route to host' >&2; exit 255" })
+      assert_lost("cannot reach the far side: No route to host", run)
+      assert.is_true(far:launches() <= 6)
+      assert.equal(255, far:sh("exit 255").code)
+      assert.equal(0, far:sh("true", { wrapper = "far; exit 255" }).code)
+    end)
+
+    it("a killed guest is exit 125, and leaves nothing", function()
+      local far <close> = new_far(transport)
+      local run <close> = start_family(far)
+      signal_guest(far, role, "sigkill")
+      assert_lost("lost the channel to the far side", run)
+      far:await_nothing_left()
+    end)
+
+    it("SIGKILL of bridge leaves nothing", function()
+      local far <close> = new_far(transport)
+      local run <close> = start_family(far)
+      run:kill "sigkill"
+      far:await_nothing_left(15)
+    end)
+
+    it("a script that ends without closing its sandbox leaves nothing", function()
+      local far <close> = new_far(transport)
+      far:script(function(box, facts)
+        local agent = assert(box:admit { transport = facts.transport })
+        assert(agent:launch { argv = { "sh", "-c", facts.sleeper }, stdout = {}, stderr = {} })
+      end)
+      far:await_nothing_left(15)
+    end)
+  end)
+end
+
+describe("the queue's state on the far side", function()
+  it("is private, and gone when bridge exits", function()
+    local far <close> = new_far "queue"
+    assert.equal("700\n700\n", far:sh("stat -c %a $TMPDIR/* $TMPDIR/*/*").stdout)
+    assert.same({}, files.list(far.dir / "tmp"))
+  end)
+end)
+
+describe("a guest that breaks the link's rules is exit 125", function()
+  local MESSAGE, PING, DATA, END, CREDIT =
+    0x62720001, 0x62720002, 0x62720003, 0x62720004, 0x62720005
+  local STDOUT, CONTROL = 2, 4
+
+  local function frame(kind, channel, serial, bytes)
+    return (">I4I4I4s4"):pack(kind, channel, serial, bytes or "")
+  end
+
+  -- It greets, waits to be asked for a launch, and then says what the case gives.
+  local GUEST = [[
+#!/bin/sh
+printf '\n%s link\n' "$3"; cat ../hello; head -c 17 >/dev/null; cat ../frames
+]]
+  local HELLO = frame(MESSAGE, 0, 0, '{"environment":{},"folder":"/"}')
+  local MALFORMED = "malformed, missing or repeated frame"
+
+  for name, case in pairs {
+    ["text between frames"] = { "Broadcast message from root\n", MALFORMED },
+    ["a repeated frame"] = { frame(DATA, STDOUT, 1, "x"):rep(2), MALFORMED },
+    ["a missing frame"] = { frame(PING, 0, 2), MALFORMED },
+    ["a frame of 4 GiB"] = { (">I4I4I4I4"):pack(DATA, STDOUT, 1, 0xffffffff), MALFORMED },
+    ["a truncated frame"] = { frame(DATA, STDOUT, 1, "xyz"):sub(1, -2), "ended inside a frame" },
+    ["an end with no end mark"] = { frame(DATA, STDOUT, 1, "x"), "it ended" },
+    ["credit that is not due"] = { frame(CREDIT, CONTROL, 1), "more than a channel allows" },
+    ["data after the end mark"] = {
+      frame(END, CONTROL, 1) .. frame(DATA, CONTROL, 2, "x"),
+      "more than a channel allows",
+    },
+    ["a greeting that is not one"] = { "", "makes no sense", frame(MESSAGE, 0, 0, '{"folder":1}') },
+  } do
+    it("after " .. name, function()
+      local far <close> =
+        new_far(nil, { guest = GUEST, hello = case[3] or HELLO, frames = case[1] })
+      assert_lost(case[2], far:run { "--guest", far.dir / "guest", "--", "true" })
+    end)
+  end
+
+  for name, case in pairs {
+    ["a batch that skips bytes"] = { "batch " .. ("f"):rep(21) .. "AAAAAAAAAAA", "skips bytes" },
+    ["a socket's path with no end"] = { "gone", "makes no sense", ("/x"):rep(100) },
+  } do
+    it("after " .. name, function()
+      local guest = '#!/bin/sh\n[ $2 = open ] && say="depot %s" || say="%s"\necho; echo "$3 $say"'
+      local far <close> = new_far("queue", { guest = guest:format(case[3] or "/x", case[1]) })
+      assert_lost(case[2], far:run { "--guest", far.dir / "guest", "--", "true" })
+    end)
+  end
+
+  it("after a report that is one endless word", function()
+    local guest = "#!/bin/sh\nprintf '\\n%s ' $3; head -c 3000000 /dev/zero | tr '\\0' a"
+    local far <close> = new_far("queue", { guest = guest })
+    assert_lost("cannot reach", far:run { "--guest", far.dir / "guest", "--", "true" })
+  end)
+
+  it("after endless noise", function()
+    local far <close> = new_far()
+    local run = far:sh("true", { wrapper = "[ $n -le 3 ] && exec yes; far" })
+    assert.matches("http2 could not start %(it printed more than 256 KiB", run.stderr)
+  end)
+end)
+
+describe("bridge waits no longer than its deadlines #slow", function()
+  it("for a silent channel, for commands that all fail, or for a stopped keeper", function()
+    -- Each cat is a direction of the channel. They outlive bridge, so that no end is seen.
+    local silent <close> = new_far("http2"):warm()
+    local relays = "exec 3<&0; setsid sh -c 'echo $$ >@/group; cat <&3 | \"$@\" | cat' sh "
+      .. "env -i PATH=/usr/bin:/bin HOME=@/home setsid sh & wait"
+    local silent_run <close> = start_family(silent, { wrapper = relays })
+    local group = math.tointeger(tonumber(files.read(silent.dir / "group")))
+    assert(group > 1)
+    uv.kill(-group, "sigstop")
+    finally(function()
+      uv.kill(-group, "sigkill")
+    end)
+
+    local cut <close> = new_far "queue"
+    local cut_run <close> = start_family(
+      cut,
+      { wrapper = "[ -e @/cut ] && { echo 'Network is down' >&2; exit 1; }; far" }
+    )
+    files.write(cut.dir / "cut", "")
+
+    local stopped <close> = new_far "http2"
+    local stop_both = "kill -STOP $(awk '/^PPid/ { print $2 }' /proc/$PPID/status) $PPID"
+    local code = stop_both .. "; " .. stopped.sleeper
+    local stopped_run <close> = stopped:start { "--timeout", "1s", "--", "sh", "-c", code }
+
+    assert_lost("did not end a command at its timeout", stopped_run, 60)
+    stopped:await_nothing_left()
+    assert_lost("silent for 20 s", silent_run, 60)
+    silent:await_nothing_left()
+    assert_lost("no command has worked for 40 s: Network is down", cut_run, 90)
+    cut:await_nothing_left()
+  end)
+end)
