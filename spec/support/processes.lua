@@ -37,9 +37,10 @@ function processes.parent(pid)
   return tonumber(status:match "PPid:%s*(%d+)" or "")
 end
 
---- A command that waits for a minute, and that nobody else runs.
+--- A command that waits for a minute, and that nobody else runs. math.random would not do: busted
+--- seeds it with the time, so files that run side by side draw the same numbers.
 function processes.new_sleeper()
-  return ("sleep 60.%09d"):format(math.random(999999999))
+  return ("sleep 60.%d"):format(string.unpack("I6", uv.random(6)))
 end
 
 processes.FAMILY_SIZE = 4

@@ -1,0 +1,3 @@
+local conform = require "spec.conformance.init"
+
+conform(require("spec.support.providers").none)
