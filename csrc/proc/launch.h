@@ -28,20 +28,19 @@ typedef struct {
   child_t *guard;
   poller_t *control; /* NULL once the guard and the keeper have both gone */
   int control_fd;
+  int sent_signal; /* the latest that the keeper was asked for, or 0 */
   input_t input;
   output_t outputs[2];
   bool has_output[2];
   terminal_t terminal;
   uint64_t grace_ms;
-  int sent_signal; /* the latest that the keeper was asked for, or 0 */
   alarm_t drain_alarm;
 
   /* The doors' listening sockets, or a remote keeper's ends, until they are taken. */
   int descriptors[MAX_LAUNCH_DESCRIPTORS];
   size_t descriptor_count;
-  bool is_remote;
   poller_t *copying; /* while a remote launch's inherited outputs are being written */
-  bool is_cancelled;
+  bool is_remote, is_cancelled;
   bool started, exited, timed_out;
   bool is_clear; /* there is proof that nothing is left */
   int status;    /* the command's wait status */
