@@ -58,13 +58,15 @@ static bool has_open_pipe(const launch_t *launch) {
 
 static void on_drained(alarm_t *alarm) {
   launch_t *launch = CONTAINER_OF(alarm, launch_t, drain_alarm);
-  send_signal(launch, SIGTERM);
-  if (launch->is_remote && launch->control)
+  if (launch->is_remote && launch->control) {
+    send_signal(launch, SIGTERM);
     return; /* output from within the grace may be on its way */
+  }
   /* A slow reader of our own outputs is waited for, unless the launch is being ended. */
   if (launch->is_cancelled || launch->timed_out) stop_copying(launch, -1);
   for (int i = 0; i < 2; i++)
     if (is_collecting(launch, i)) output_cut(&launch->outputs[i]);
+  send_signal(launch, SIGTERM); /* after the cut, or an output that it ends would pass for whole */
   if (!launch->control) terminal_close(&launch->terminal);
   loop_wake(launch->loop);
 }

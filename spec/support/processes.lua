@@ -37,8 +37,8 @@ function processes.parent(pid)
   return tonumber(status:match "PPid:%s*(%d+)" or "")
 end
 
---- A command that waits for a minute, and that nobody else runs. math.random would not do: busted
---- seeds it with the time, so files that run side by side draw the same numbers.
+--- A command that waits for a minute, and that nobody else runs. math.random would not do: under
+--- ASan, interpreters that start in the same second draw the same numbers.
 function processes.new_sleeper()
   return ("sleep 60.%d"):format(string.unpack("I6", uv.random(6)))
 end
