@@ -3,7 +3,7 @@ max_line_length = 120
 
 stds.policy = {
   read_globals = {
-    "accepts", "agent_env", "allow", "deny", "env", "include", "limits", "null", "outcome",
+    "accepts", "agent_env", "allow", "deny", "env", "include", "limits", "log", "null", "outcome",
     "refuse", "request_headers", "response_headers", "secret", "spans", "upstream", "var",
     "KiB", "MiB", "minutes", "ms", "seconds",
   },

@@ -101,7 +101,16 @@ allow "GET /api/issues/{issue}/{view:heartbeat-context|activity|runs|recovery-ac
 allow "POST /api/issues/{issue}/{verb:checkout|release}"
 
 -- Comments and questions
-allow "GET|POST /api/issues/{issue}/comments"
+allow "GET /api/issues/{issue}/comments"
+allow "POST /api/issues/{issue}/comments" {
+  -- Paperclip's own bridge logs this line too, so that a comment can be traced to its run.
+  after = function(_, response)
+    local comment = response.status < 300 and response.json()
+    if type(comment) == "table" and type(comment.id) == "string" then
+      log("comment id: " .. comment.id)
+    end
+  end,
+}
 allow "GET /api/issues/{issue}/comments/{comment}"
 allow "GET|POST /api/issues/{issue}/interactions"
 allow "GET /api/issues/{issue}/interactions/{interaction}"

@@ -81,6 +81,9 @@
 #define LINK_MAX_MESSAGE_BYTES (16 * MIB)
 #define LINK_LEASE_MS 45000
 
+/* The audit log and spans: what may wait for a slow disk or collector, each */
+#define MAX_UNWRITTEN_BYTES (4 * MIB)
+
 /* Policies */
 #define MAX_SECRET_BYTES (16 * KIB)
 #define MIN_MASKED_BYTES 8

@@ -21,10 +21,12 @@ static size_t printable_size(slice_t text) {
   return size;
 }
 
-__attribute__((format(printf, 1, 0))) static void write_line(const char *format, va_list values) {
+__attribute__((format(printf, 2, 0))) static void write_line(int color, const char *format,
+                                                             va_list values) {
   char text[TEXT_BYTES];
-  char line[4 * TEXT_BYTES + 16] = "bridge: ";
+  char line[4 * TEXT_BYTES + 32] = "bridge: ";
   size_t size = strlen(line);
+  if (color) size += (size_t)snprintf(line + size, 8, "\033[%dm", color % 100);
   vsnprintf(text, sizeof text, format, values);
   for (slice_t rest = slice_of(text); rest.size;) {
     size_t printable = printable_size(rest);
@@ -35,6 +37,7 @@ __attribute__((format(printf, 1, 0))) static void write_line(const char *format,
     size += printable ? printable : 4;
     rest = slice_skip(rest, size_max(printable, 1));
   }
+  if (color) size += (size_t)snprintf(line + size, 8, "\033[m");
   line[size++] = '\n';
   struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
   if (poll(&output, 1, 0) == 1 && write(STDERR_FILENO, line, size) < 0) return;
@@ -43,7 +46,14 @@ __attribute__((format(printf, 1, 0))) static void write_line(const char *format,
 void log_line(const char *format, ...) {
   va_list values;
   va_start(values, format);
-  write_line(format, values);
+  write_line(0, format, values);
+  va_end(values);
+}
+
+void log_in_color(int color, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  write_line(color, format, values);
   va_end(values);
 }
 
@@ -60,6 +70,6 @@ void log_limited(const char *format, ...) {
   if (++lines > LINES_PER_WINDOW) return;
   va_list values;
   va_start(values, format);
-  write_line(format, values);
+  write_line(0, format, values);
   va_end(values);
 }

@@ -4,5 +4,8 @@
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* `color` is a terminal's SGR code, or 0 for none. */
+void log_in_color(int color, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* For events that the sandbox can cause at will: past a burst, these are counted, not written. */
 void log_limited(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -8,11 +8,12 @@
 #include <lauxlib.h>
 #include <lua.h>
 
-#include "relay/relay.h"
+#include "observe/observer.h"
 
 typedef struct {
   loop_t loop;
   budget_t budget;
+  observer_t observer;
   alarm_t wait_alarm;
   task_t wake_task; /* makes a wait of no time one turn of the loop */
 } runtime_t;
@@ -32,6 +33,7 @@ int bind_open_json(lua_State *L);
 int bind_open_launch(lua_State *L);
 int bind_open_link(lua_State *L);
 int bind_open_loop(lua_State *L);
+int bind_open_observer(lua_State *L);
 int bind_open_policy(lua_State *L);
 int bind_open_process(lua_State *L);
 int bind_open_proxy(lua_State *L);

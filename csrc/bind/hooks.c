@@ -14,6 +14,9 @@ typedef struct {
   hook_t hook;
   refusal_t refusal;
   slice_t name;
+  const reply_t *reply;
+  reply_t *replacement;
+  buffer_t *body;
 } call_t;
 
 static void push_helper(lua_State *L, const char *name) {
@@ -89,8 +92,8 @@ static void push_params(lua_State *L, const route_t *route, const target_t *targ
   }
 }
 
-/* Calls helper `name` with the hook and the request. */
-static void run_hook(lua_State *L, const char *name, hook_t hook, int results) {
+/* Pushes helper `name`, and its first two arguments: the hook and the request. */
+static void push_call(lua_State *L, const char *name, hook_t hook) {
   const script_t *script = script_of(L);
   push_helper(L, name);
   lua_rawgeti(L, LUA_REGISTRYINDEX, hook);
@@ -106,7 +109,6 @@ static void run_hook(lua_State *L, const char *name, hook_t hook, int results) {
   lua_setmetatable(L, -2);
   lua_pushvalue(L, -1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &current_request_key);
-  lua_call(L, 2, results);
 }
 
 static slice_t copy_result(lua_State *L) {
@@ -116,7 +118,8 @@ static slice_t copy_result(lua_State *L) {
 
 static int run_check(lua_State *L) {
   call_t *call = lua_touserdata(L, 1);
-  run_hook(L, "check", call->hook, 2);
+  push_call(L, "check", call->hook);
+  lua_call(L, 2, 2);
   if (lua_isnil(L, -2)) return 0;
   int status = bind_check_int(L, -2);
   if (status < 400 || status > 599) return luaL_error(L, "a refusal's status is from 400 to 599");
@@ -126,8 +129,29 @@ static int run_check(lua_State *L) {
 
 static int run_span(lua_State *L) {
   call_t *call = lua_touserdata(L, 1);
-  run_hook(L, "span", call->hook, 1);
+  push_call(L, "span", call->hook);
+  lua_call(L, 2, 1);
   call->name = copy_result(L);
+  return 0;
+}
+
+static int run_after(lua_State *L) {
+  call_t *call = lua_touserdata(L, 1);
+  push_call(L, "after", call->hook);
+  lua_pushinteger(L, call->reply->status);
+  bind_push_headers(L, &call->reply->headers);
+  bind_push_slice(L, body_slice(call->reply->body));
+  lua_call(L, 5, 3);
+  if (lua_isnil(L, -3)) return 0;
+  int status = bind_check_int(L, -3);
+  if (status < 200 || status > 599) return luaL_error(L, "a reply's status is from 200 to 599");
+  buffer_append(call->body, bind_check_slice(L, -1));
+  char **headers = bind_check_strings(L, lua_gettop(L) - 1);
+  for (; headers[0] && headers[1]; headers += 2)
+    if (!reply_add_header(call->replacement, script_of(L)->request->arena, slice_of(headers[0]),
+                          slice_of(headers[1])))
+      return luaL_error(L, "the reply's head is too large");
+  call->replacement->status = status;
   return 0;
 }
 
@@ -163,7 +187,14 @@ static slice_t name_span(void *source, hook_t hook, const route_t *route,
   return call.name;
 }
 
-const policy_hooks_t script_hooks = {check, name_span, script_close};
+static bool after(void *source, const route_t *route, const request_t *request,
+                  const reply_t *reply, reply_t *replacement, buffer_t *body) {
+  call_t call = {
+      .hook = route->rule->after, .reply = reply, .replacement = replacement, .body = body};
+  return enter(source, run_after, &call, route, request) && replacement->status;
+}
+
+const policy_hooks_t script_hooks = {check, name_span, after, script_close};
 
 void hooks_open(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &helpers_key);

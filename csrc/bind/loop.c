@@ -20,6 +20,7 @@ runtime_t *bind_runtime(lua_State *L) {
 /* Lua finalises in reverse order of creation, so every other handle has closed by now. */
 static int close_runtime(lua_State *L) {
   runtime_t *runtime = bind_take_handle(L, RUNTIME);
+  if (runtime) observer_close(&runtime->observer);
   if (runtime && loop_close(&runtime->loop)) free(runtime);
   return 0;
 }
@@ -101,6 +102,7 @@ static void open_runtime(lua_State *L) {
     return;
   }
   budget_init(&runtime->budget);
+  observer_init(&runtime->observer, &runtime->loop);
   runtime->wait_alarm.ring = on_wait_over;
   runtime->wake_task.run = wake_at_once;
   *handle = runtime;

@@ -16,9 +16,10 @@ static int new_proxy(lua_State *L) {
     if (!host_parse(&hosts.items[i], bind_check_slice(L, -1), true)) return 2;
     lua_pop(L, 2);
   }
-  loop_t *loop = &bind_runtime(L)->loop;
+  runtime_t *runtime = bind_runtime(L);
   void **handle = bind_new_handle(L, PROXY);
-  *handle = proxy_new(loop, &hosts);
+  *handle = proxy_new(&runtime->loop, &hosts,
+                      (proxy_watcher_t){&runtime->observer, observer_note_tunnel});
   return 1;
 }
 

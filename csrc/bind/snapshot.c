@@ -48,6 +48,14 @@ static span_name_t get_span(lua_State *L, policy_t *policy, const char *key) {
   return (span_name_t){get_text(L, policy, key), get_hook(L, key)};
 }
 
+static rate_t *get_rate(lua_State *L, policy_t *policy) {
+  rate_t *rate = NULL;
+  if (lua_getfield(L, -1, "rate") == LUA_TTABLE)
+    rate = rate_new(&policy->arena, get_count(L, "count"), get_count(L, "window_ms"));
+  lua_pop(L, 1);
+  return rate;
+}
+
 static names_t get_names(lua_State *L, policy_t *policy, const char *key) {
   names_t names = {.count = get_count(L, key)};
   names.items = arena_allocate(&policy->arena, names.count * sizeof(slice_t));
@@ -93,6 +101,8 @@ static void add_rule(lua_State *L, policy_t *policy) {
       .stream = get_flag(L, "stream"),
       .encoded_slash = get_flag(L, "encoded_slash"),
       .check = get_hook(L, "check"),
+      .after = get_hook(L, "after"),
+      .rate = get_rate(L, policy),
       .span = get_span(L, policy, "span"),
   };
   policy->largest_body = size_max(policy->largest_body, rule->body_limit);
@@ -137,6 +147,8 @@ static void read_outcomes(lua_State *L, policy_t *policy) {
 
 void snapshot_build(lua_State *L, policy_t *policy, bool with_secrets) {
   luaL_checkstack(L, 16, NULL);
+  policy->name = get_text(L, policy, "name");
+  policy->rate = get_rate(L, policy);
   policy->request_headers = get_names(L, policy, "request_headers");
   policy->response_headers = get_names(L, policy, "response_headers");
   policy->reply_limit = policy->largest_body = get_count(L, "body");

@@ -20,9 +20,13 @@ static int sha256(lua_State *L) {
 
 __attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
   static const luaL_Reg functions[] = {{"attach", attach}, {"sha256", sha256}, {NULL, NULL}};
-  static const luaL_Reg tables[] = {{"confine", bind_open_confine}, {"fetch", bind_open_fetch},
-                                    {"launch", bind_open_launch},   {"proxy", bind_open_proxy},
-                                    {"stream", bind_open_stream},   {NULL, NULL}};
+  static const luaL_Reg tables[] = {{"confine", bind_open_confine},
+                                    {"fetch", bind_open_fetch},
+                                    {"launch", bind_open_launch},
+                                    {"observer", bind_open_observer},
+                                    {"proxy", bind_open_proxy},
+                                    {"stream", bind_open_stream},
+                                    {NULL, NULL}};
   bind_open_core(L);
   bind_add_tables(L, tables);
   luaL_newlib(L, functions);

@@ -2,8 +2,10 @@
  * reload never changes a request that is under way. */
 #pragma once
 
+#include "http/reply.h"
 #include "http/request.h"
 #include "policy/mask.h"
+#include "policy/rate.h"
 #include "policy/routes.h"
 
 typedef struct {
@@ -31,7 +33,8 @@ typedef struct rule {
   uint32_t timeout_ms;
   accepts_t accepts;
   bool stream, encoded_slash;
-  hook_t check;
+  hook_t check, after;
+  rate_t *rate;
   span_name_t span;
 } rule_t;
 
@@ -58,6 +61,9 @@ typedef struct {
   refusal_t (*check)(void *source, const route_t *route, const request_t *request);
   /* Empty if the hook failed. */
   slice_t (*name_span)(void *source, hook_t hook, const route_t *route, const request_t *request);
+  /* True if the hook has filled in `replacement`, all but its body, which is left in `body`. */
+  bool (*after)(void *source, const route_t *route, const request_t *request, const reply_t *reply,
+                reply_t *replacement, buffer_t *body);
   void (*close)(void *source);
 } policy_hooks_t;
 
@@ -70,7 +76,9 @@ typedef struct {
 typedef struct policy {
   unsigned references;
   arena_t arena;
+  slice_t name;
   upstream_address_t upstream;
+  rate_t *rate; /* of all its rules together */
   routes_t *allows, *denies;
   const route_t *pass_through; /* a gateway under our host leaves every choice to the host */
   names_t request_headers, response_headers;

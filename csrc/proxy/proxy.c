@@ -1,5 +1,7 @@
 #include "proxy/proxy.h"
 
+#include <stdio.h>
+
 #include "base/json_text.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -13,6 +15,7 @@ struct proxy {
   loop_t *loop;
   acceptors_t acceptors;
   hosts_t hosts;
+  proxy_watcher_t watcher;
   int forward_port; /* 0: it takes CONNECT requests */
   list_t tunnels;
   size_t tunnel_count;
@@ -59,11 +62,14 @@ static void enter(tunnel_t *tunnel, tunnel_state_t state, uint64_t deadline_ms) 
   if (tunnel->client) stream_set_reading(tunnel->client, state != TUNNEL_DIALING);
 }
 
-static void log_refusal(const tunnel_t *tunnel, const char *why) {
-  if (tunnel->host.port)
-    log_limited("refused a tunnel to %s:%d: %s", tunnel->host.name, tunnel->host.port, why);
-  else
-    log_limited("refused a tunnel: %s", why);
+/* `refusal` is NULL for a tunnel that opens. */
+static void record(const tunnel_t *tunnel, const char *refusal) {
+  char host[MAX_HOST_NAME + 8] = "";
+  if (tunnel->host.port) snprintf(host, sizeof host, "%s:%d", tunnel->host.name, tunnel->host.port);
+  if (refusal) log_limited("refused a tunnel%s%s: %s", host[0] ? " to " : "", host, refusal);
+  const proxy_watcher_t *watcher = &tunnel->proxy->watcher;
+  if (!watcher->on_tunnel(watcher->owner, host, refusal) && !refusal)
+    log_line("opened a tunnel to %s", host);
 }
 
 static void refuse(tunnel_t *tunnel, int status, const char *why) {
@@ -78,7 +84,7 @@ static void refuse(tunnel_t *tunnel, int status, const char *why) {
   stream_write(tunnel->client, buffer_slice(head), reply.body);
   body_release(reply.body);
   shutdown(stream_fd(tunnel->client), SHUT_WR);
-  log_refusal(tunnel, why);
+  record(tunnel, why);
   enter(tunnel, TUNNEL_REFUSED, LINGER_MS);
 }
 
@@ -100,12 +106,12 @@ static void check_hello(tunnel_t *tunnel) {
   bool is_same = slice_equal_folded(name, slice_of(tunnel->host.name)) ||
                  (tunnel->host.is_address && name.size == 0);
   if (result == HELLO_WHOLE && is_same) {
-    log_line("opened a tunnel to %s:%d", tunnel->host.name, tunnel->host.port);
+    record(tunnel, NULL);
     open_tunnel(tunnel);
     return;
   }
-  log_refusal(tunnel, result == HELLO_WHOLE ? "the TLS server name is not that host"
-                                            : "it does not carry TLS");
+  record(tunnel,
+         result == HELLO_WHOLE ? "the TLS server name is not that host" : "it does not carry TLS");
   close_tunnel(tunnel);
 }
 
@@ -214,8 +220,9 @@ proxy_t *proxy_new_forwarder(loop_t *loop, int port) {
   return proxy;
 }
 
-proxy_t *proxy_new(loop_t *loop, const hosts_t *hosts) {
+proxy_t *proxy_new(loop_t *loop, const hosts_t *hosts, proxy_watcher_t watcher) {
   proxy_t *proxy = proxy_new_forwarder(loop, 0);
+  proxy->watcher = watcher;
   size_t size = hosts->count * sizeof(host_t);
   proxy->hosts = (hosts_t){memcpy(memory_resize(NULL, size), hosts->items, size), hosts->count};
   return proxy;

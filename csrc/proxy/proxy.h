@@ -7,8 +7,14 @@
 
 typedef struct proxy proxy_t;
 
+typedef struct {
+  void *owner;
+  /* Records a tunnel, opened or refused. If it has nowhere to, it gives false, and stderr does. */
+  bool (*on_tunnel)(void *owner, const char *host, const char *refusal);
+} proxy_watcher_t;
+
 /* `hosts` is copied. */
-proxy_t *proxy_new(loop_t *loop, const hosts_t *hosts);
+proxy_t *proxy_new(loop_t *loop, const hosts_t *hosts, proxy_watcher_t watcher);
 proxy_t *proxy_new_forwarder(loop_t *loop, int port);
 
 /* The sockets that it listens on. */

@@ -113,6 +113,8 @@ static void report(desk_t *desk, int result) {
   }
   buffer_t *text = loop_scratch(desk->loop);
   buffer_format(text, "cannot use the queue %s: %s", desk_path(desk), strerror(-result));
+  /* One span for a run of failed scans. */
+  if (desk->has_scanned && !desk->backoff_ms) relay_note_failure(desk->relay, text->data);
   if (desk->has_scanned)
     log_limited("%s", text->data);
   else

@@ -67,6 +67,7 @@ static void on_delivered(void *owner, errand_t *errand, int result) {
     if (entry->exchange) log_limited("cannot remove the answered request %s", entry->name);
     release_exchange(entry);
   } else if (++entry->failures == DELIVERY_TRIES) {
+    relay_note_failure(entry->reader->relay, "a response cannot be written to the queue");
     log_limited("cannot write the response %s: %s", entry->name, strerror(-result));
   }
   bool pass_is_over = !entry->exchange || entry->failures % (DELIVERY_TRIES + 1) == 0;
@@ -203,6 +204,7 @@ static void merge(reader_t *reader, const listing_t *listing) {
 
 static void on_watchdog(alarm_t *alarm) {
   reader_t *reader = CONTAINER_OF(alarm, reader_t, watchdog);
+  relay_note_failure(reader->relay, "the queue has had no good scan for 20 s");
   log_line("the queue %s has had no good scan for 20 s; requests not yet sent get 503",
            desk_path(reader->desk));
   LIST_EACH (link, &reader->entries) {
@@ -291,6 +293,7 @@ void queue_reader_attach(relay_t *relay, const char *path, journal_t *journal) {
   static const front_type_t type = {.on_answer = on_answer,
                                     .on_room = take,
                                     .before_write = before_write,
+                                    .lacks_tokens = true,
                                     .on_policy = on_policy,
                                     .on_stop = on_stop,
                                     .is_busy = is_busy,

@@ -21,6 +21,8 @@ static reply_t json_error(exchange_t *exchange, refusal_t error, const char *out
 
 void answer_with_refusal(exchange_t *exchange, refusal_t refusal) {
   if (exchange->answer) return;
+  exchange->is_refused = true;
+  exchange->code = refusal.code;
   exchange->own = json_error(exchange, refusal, NULL, false);
   exchange_answer(exchange, &exchange->own);
 }
@@ -37,6 +39,8 @@ static reply_t reply_to_fault(exchange_t *exchange, fault_t fault) {
   outcome_t outcome = !exchange->sent              ? OUTCOME_NOT_SENT
                       : exchange->request.is_write ? OUTCOME_INDETERMINATE
                                                    : OUTCOME_READ_FAILED;
+  exchange->outcome = outcome_names[outcome];
+  exchange->code = fault.code;
   bool retryable = outcome != OUTCOME_INDETERMINATE, busy = retryable && fault.kind == FAULT_BUSY;
   int status = busy ? 503 : exchange->policy->outcomes[outcome].status;
   reply_t reply = json_error(exchange, (refusal_t){status, fault.code, slice_of(fault.message)},

@@ -67,6 +67,23 @@ static void on_deadline(alarm_t *alarm) {
   dispatch_abort(exchange, fault);
 }
 
+static bool is_within_rates(exchange_t *exchange) {
+  rate_t *own = exchange->route->rule->rate, *shared = exchange->policy->rate;
+  uint64_t now = loop_now(exchange->relay->loop);
+  size_t wait_ms = size_max(rate_wait_ms(own, now), rate_wait_ms(shared, now));
+  if (wait_ms == 0) {
+    rate_spend(own, now);
+    rate_spend(shared, now);
+    return true;
+  }
+  answer_with_refusal(
+      exchange, REFUSAL(429, "rate_limited", "The policy's rate limit is reached. Retry later."));
+  headers_set(&exchange->own.headers, &exchange->arena, SLICE("retry-after"),
+              arena_format(&exchange->arena, "%zu", (wait_ms + 999) / 1000));
+  exchange_finish(exchange);
+  return false;
+}
+
 void dispatch_start(exchange_t *exchange) {
   relay_t *relay = exchange->relay;
   exchange_set_alarm(exchange, time_left(exchange), on_deadline);
@@ -75,6 +92,10 @@ void dispatch_start(exchange_t *exchange) {
   if (exchange->came_late || relay->state > RELAY_DRAINING) {
     exchange_fail(exchange, FAULT_STOPPED);
     return;
+  }
+  if (exchange->attempts == 0) {
+    if (!is_within_rates(exchange)) return;
+    if (relay->watcher) relay->watcher->on_sending(exchange);
   }
   exchange->stage = STAGE_FORWARDED;
   exchange->attempts++;
@@ -96,6 +117,7 @@ void exchange_uncommit(exchange_t *exchange) { exchange->sent = false; }
 
 void exchange_request_written(exchange_t *exchange) {
   if (!exchange->request.is_write || !body_slice(exchange->request.body).size) return;
+  if (exchange->route->rule->after) return; /* the hook may look at it */
   body_release(exchange->request.body);
   exchange->request.body = NULL;
   exchange->attempts = UINT_MAX; /* there is nothing left to send again */
@@ -126,6 +148,8 @@ void exchange_fail(exchange_t *exchange, fault_t fault) {
   log_fault(exchange, fault);
   if (exchange->stage == STAGE_STREAMING) {
     exchange->stream_end = STREAM_CUT;
+    exchange->outcome = "cut";
+    exchange->code = fault.code;
     exchange_schedule(exchange, DUE_STREAM);
   }
   answer_with_fault(exchange, fault);

@@ -5,6 +5,7 @@
 
 static void destroy(exchange_t *exchange) {
   relay_t *relay = exchange->relay;
+  if (relay->watcher) relay->watcher->on_over(exchange);
   task_cancel(&exchange->task);
   body_release(exchange->request.body);
   body_release(exchange->reply.body);
@@ -43,6 +44,7 @@ exchange_t *exchange_new(relay_t *relay, void *caller) {
   memset(exchange, 0, offsetof(exchange_t, first_block));
   exchange->relay = relay;
   exchange->caller = caller;
+  if (relay->watcher) exchange->began_ns = uv_hrtime();
   exchange->policy = policy_retain(relay->policy);
   exchange->came_late = relay->state != RELAY_SERVING;
   exchange->task.run = run_due;

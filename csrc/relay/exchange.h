@@ -71,6 +71,12 @@ struct exchange {
   stream_end_t stream_end;
   bool is_events; /* text/event-stream, whether or not that header crosses */
 
+  /* For the watcher. */
+  uint64_t began_ns, request_bytes, streamed_bytes;
+  const char *outcome, *code; /* NULL unless bridge has made the answer, or cut it */
+  bool is_refused;
+  slice_t span_name, span_id;
+
   slice_t receipt_key;
   struct receipt *receipt; /* that this exchange is to fill in, or is waiting for */
   list_t receipt_link;

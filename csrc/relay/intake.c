@@ -27,7 +27,7 @@ static bool has_token(const headers_t *headers, const char *token) {
 
 static refusal_t judge_head(exchange_t *exchange, int64_t length) {
   request_t *request = &exchange->request;
-  const char *token = exchange->relay->token;
+  const char *token = exchange->relay->front_type->lacks_tokens ? NULL : exchange->relay->token;
   refusal_t flaw = request_finish_head(request);
   if (flaw.status == 431) return flaw; /* the token may be in the part that was dropped */
   if (token && !has_token(&request->headers, token))
@@ -99,6 +99,7 @@ void exchange_adopt_body(exchange_t *exchange, buffer_t *bytes) {
 
 static void judge_whole(exchange_t *exchange) {
   if (exchange->request.body) body_finish(exchange->request.body);
+  exchange->request_bytes = body_slice(exchange->request.body).size;
   refusal_t refusal = verdict_on_body(exchange->policy, &exchange->request, exchange->route);
   if (refusal.status) {
     answer_with_refusal(exchange, refusal);

@@ -86,6 +86,7 @@ static void replay(exchange_t *exchange, const reply_t *reply) {
   copy_head(&exchange->own, &exchange->arena, reply);
   headers_set(&exchange->own.headers, &exchange->arena, SLICE("idempotent-replayed"),
               SLICE("true"));
+  exchange->outcome = "replayed";
   exchange->own.body = body_retain(reply->body);
   exchange->sent = true;
   exchange_answer(exchange, &exchange->own);

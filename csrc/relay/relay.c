@@ -112,8 +112,13 @@ void relay_end_is_ready(relay_t *relay) {
 }
 
 void relay_lose_transport(relay_t *relay, const char *reason) {
+  if (!relay->failure) relay_note_failure(relay, reason);
   if (!relay->failure) relay->failure = memory_copy(slice_of(reason));
   loop_wake(relay->loop);
+}
+
+void relay_note_failure(relay_t *relay, const char *reason) {
+  if (relay->watcher && relay->state == RELAY_SERVING) relay->watcher->on_failure(relay, reason);
 }
 
 void relay_note_progress(relay_t *relay) {

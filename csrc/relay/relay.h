@@ -28,6 +28,8 @@ typedef struct {
   /* Optional, and the one direct call: a write is about to be sent. False holds it back. */
   bool (*before_write)(exchange_t *exchange);
 
+  bool lacks_tokens; /* its requests carry none: the gateway has checked it */
+
   /* The first three are optional. */
   void (*on_policy)(void *front);
   void (*on_stop)(void *front);
@@ -56,11 +58,19 @@ typedef enum {
   RELAY_CLOSED
 } relay_state_t;
 
+/* Whoever records what a relay does. */
+typedef struct {
+  void (*on_sending)(exchange_t *exchange);               /* once, before the first attempt */
+  void (*on_over)(exchange_t *exchange);                  /* just before it is freed */
+  void (*on_failure)(relay_t *relay, const char *reason); /* of the transport */
+} relay_watcher_t;
+
 struct relay {
+  relay_watcher_t *watcher; /* may be NULL; it outlives the relay */
   loop_t *loop;
   budget_t *budget; /* the process's */
   policy_t *policy; /* for the next request */
-  char *token;      /* NULL if the front has none to check */
+  char *token;      /* NULL if it is not known here */
   relay_state_t state;
   alarm_t stop_alarm;
   list_t exchanges; /* oldest first */
@@ -106,6 +116,7 @@ void relay_close(relay_t *relay);
 /* For transports. */
 void relay_end_is_ready(relay_t *relay);
 void relay_lose_transport(relay_t *relay, const char *reason);
+void relay_note_failure(relay_t *relay, const char *reason); /* that it may recover from */
 void relay_note_progress(relay_t *relay);
 
 /* For exchange.c. */

@@ -1,5 +1,6 @@
 /* Takes a reply in: what its head means for a write, then its body, held whole or streamed. */
 #include "base/bounds.h"
+#include "base/log.h"
 #include "policy/verdict.h"
 #include "relay/internal.h"
 #include "relay/receipts.h"
@@ -108,6 +109,7 @@ static flow_t add_to_stream(exchange_t *exchange, slice_t bytes) {
   buffer_t *stream = &exchange->stream;
   const mask_t *mask = &exchange->policy->mask;
   buffer_append(stream, bytes);
+  exchange->streamed_bytes += bytes.size;
   slice_t fresh = slice_skip(buffer_slice(stream), exchange->stream_ready);
   mask_apply(mask, (char *)fresh.data, fresh.size);
   exchange->stream_ready = stream->size - (exchange->is_events ? mask_unfinished_line(mask, fresh)
@@ -123,6 +125,37 @@ flow_t exchange_reply_data(exchange_t *exchange, slice_t bytes) {
   return flow_after(exchange, body_append(body_of(exchange), bytes, reply_limit(exchange)));
 }
 
+static const char *flaw_in_replacement(const exchange_t *exchange, int status, size_t size) {
+  if (exchange->request.is_write && status_is_retryable(status) && status != exchange->reply.status)
+    return "it gives a write a retryable status";
+  return size > reply_limit(exchange) ? "its body is over the limit" : NULL;
+}
+
+/* The API's own reply stands unless the hook's is wholly good. */
+static void apply_after_hook(exchange_t *exchange) {
+  const policy_t *policy = exchange->policy;
+  reply_t replacement = {0};
+  buffer_t bytes = {0};
+  if (policy->hooks->after(policy->source, exchange->route, &exchange->request, &exchange->reply,
+                           &replacement, &bytes)) {
+    const char *flaw = flaw_in_replacement(exchange, replacement.status, bytes.size);
+    replacement.body = exchange_new_body(exchange, BUDGET_REPLY);
+    if (!flaw && body_expect(replacement.body, bytes.size) != BODY_OK)
+      flaw = "there is no room for it";
+    if (flaw) {
+      log_limited("%s: the hook's reply was not used: %s", exchange->route->rule->where.data, flaw);
+      body_release(replacement.body);
+    } else {
+      replacement.length = bytes.size ? (int64_t)bytes.size : exchange->reply.length;
+      body_adopt(replacement.body, &bytes);
+      headers_filter(&replacement.headers, is_not_marker, NULL);
+      replies_discard(exchange);
+      exchange->reply = replacement;
+    }
+  }
+  buffer_free(&bytes);
+}
+
 void exchange_reply_end(exchange_t *exchange) {
   body_t *body = exchange->reply.body;
   if (exchange->stage == STAGE_STREAMING) {
@@ -132,6 +165,7 @@ void exchange_reply_end(exchange_t *exchange) {
   } else {
     if (body) body_finish(body);
     if (body) mask_apply(&exchange->policy->mask, body->bytes.data, body->bytes.size);
+    if (exchange->route->rule->after) apply_after_hook(exchange);
     exchange_answer(exchange, &exchange->reply);
   }
   if (exchange->receipt) receipts_record(exchange);

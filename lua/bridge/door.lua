@@ -196,9 +196,8 @@ function Door.open(policy, options)
   options.address, options.port = options.address or "127.0.0.1", options.port or 0
   local token = core.system.token()
   local door = setmetatable({ policy = policy, transport = options.transport, token = token }, Door)
-  -- Envelopes carry no token: the gateway has checked it, and the folder is the sandbox's anyway.
   local open = options.open_far_gateway and open_far or transports[options.transport]
-  door.relay = host.new_relay(policy, open ~= transports.queue and token or nil)
+  door.relay = host.new_relay(policy, token)
   local port, problem = open(door, options)
   if not port then
     door:close()

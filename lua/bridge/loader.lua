@@ -43,7 +43,7 @@ end
 
 ---Loads the file `name`, or failing that the shipped policy.
 ---@param name string
----@param settings { vars?: table<string, string>, env?: table<string, string>, upstream?: string, shipped?: boolean }
+---@param settings table those of a bridge.LoadOptions, but for `name`
 ---@param for_serving boolean whether it needs an upstream and its secrets
 ---@return bridge.Policy?
 ---@return string? error
@@ -52,6 +52,7 @@ function loader.load(name, settings, for_serving)
   return compile({
     name = name,
     shipped = shipped,
+    lists_routes = settings.lists_routes,
     vars = settings.vars,
     env = settings.env,
     upstream = settings.upstream,

@@ -17,6 +17,7 @@ local temporary = require "bridge.temporary"
 ---@field write? string[]
 ---@field hide? string[]
 ---@field expose? string[]
+---@field protect? string[] files that stay read-only, if they are within writable reach
 ---@field allow_hosts? string[]
 ---@field waive? string[]
 ---@field state? string
@@ -58,6 +59,7 @@ local spec_fields = {
   write = path_list,
   hide = path_list,
   expose = path_list,
+  protect = path_list,
   allow_hosts = expect.list(expect.text),
   waive = expect.list(expect.text),
   state = expect.path,

@@ -12,10 +12,11 @@ local below = {
   queue = "base http policy io relay",
   upstream = "base http policy io relay",
   proxy = "base http io upstream",
+  observe = "base http policy io relay",
   proc = "base io",
   link = "base io",
   confine = "base",
-  bind = "base http policy io relay listener h2 queue upstream proxy proc link confine",
+  bind = "base http policy io relay listener h2 queue upstream proxy proc link observe confine",
   main = "base proc confine bind",
 }
 

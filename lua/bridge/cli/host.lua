@@ -1,3 +1,4 @@
+local Observation = require "bridge.cli.observation"
 local exit = require "bridge.cli.exit"
 local host = require "bridge.host"
 local policies = require "bridge.cli.policies"
@@ -12,10 +13,15 @@ return function(given)
     #given.policy == 1 and given.queue,
     "host needs one --policy, and --queue"
   )
-  local signals = service.trap_signals()
-  local policy = policies.load(given)[1]
+  local observation <close> = Observation.start("host", given)
+  local signals = service.trap_signals(observation)
+  observation:open_audit()
+  local policy = observation:step("policies", function()
+    return policies.load(given)
+  end)[1]
   local relay <close> = host.new_relay(policy)
   exit.unless(exit.FAILED, host.serve_queue(relay, given.queue, given.state))
+  observation.startup:finish()
   service.announce(given["ready-file"])
   local holders = { { policy = policy, relay = relay } }
   wait(math.huge, function()

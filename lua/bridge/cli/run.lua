@@ -1,3 +1,4 @@
+local Observation = require "bridge.cli.observation"
 local arguments = require "bridge.cli.arguments"
 local bridge = require "bridge"
 local core = require "bridge.core"
@@ -64,12 +65,9 @@ local function supervise(launch, doors, signals)
 end
 
 ---@param given bridge.Arguments
----@return integer
-return function(given)
-  exit.unless(exit.USAGE, given[1], 'run needs a command after "--"')
-  local timeout, grace = arguments.duration(given, "timeout"), arguments.duration(given, "grace")
-  local signals = service.trap_signals()
-  local box <close> = exit.unless_fault(bridge.open {
+---@return bridge.Sandbox
+local function open_sandbox(given)
+  return exit.unless_fault(bridge.open {
     provider = given.sandbox,
     via = given.via,
     lease = given.lease,
@@ -86,15 +84,31 @@ return function(given)
     allow_hosts = given["allow-host"],
     waive = given.waive,
     state = given.state,
+    protect = { given.audit },
   })
+end
+
+---@param given bridge.Arguments
+---@return integer
+return function(given)
+  exit.unless(exit.USAGE, given[1], 'run needs a command after "--"')
+  local timeout, grace = arguments.duration(given, "timeout"), arguments.duration(given, "grace")
+  local observation <close> = Observation.start("run", given)
+  local signals = service.trap_signals(observation)
+  local box <close> = observation:step("sandbox", function()
+    return open_sandbox(given)
+  end)
+  observation:open_audit()
   local vars = policies.vars(given)
-  local agent = exit.unless_fault(box:admit {
-    policy = given.policy,
-    vars = vars,
-    upstream = given.upstream,
-    transport = given.transport,
-    queue = given.queue,
-  })
+  local agent = observation:step("doors", function()
+    return exit.unless_fault(box:admit {
+      policy = given.policy,
+      vars = vars,
+      upstream = given.upstream,
+      transport = given.transport,
+      queue = given.queue,
+    })
+  end)
   policies.note_surprises(agent.policies, vars)
   local variables = explicit_variables(given, agent.policies)
   local stop = signals:handle(agent.doors)
@@ -105,9 +119,12 @@ return function(given)
 
   local shadows = find_shadows(given.cwd)
   local argv = table.move(given, 1, #given, 1, {})
-  local launch = exit.unless_fault(
-    agent:launch { argv = argv, env = variables, terminal = true, timeout = timeout, grace = grace }
-  )
+  local launch = observation:step("launch", function()
+    return exit.unless_fault(
+      agent:launch { argv = argv, env = variables, terminal = true, timeout = timeout, grace = grace }
+    )
+  end)
+  observation.startup:finish()
   local failure = supervise(launch, agent.doors, signals)
   local outcome = exit.unless(exit.FAILED, launch:terminate())
   for path in pairs(find_shadows(given.cwd)) do
@@ -125,5 +142,8 @@ return function(given)
   end
   exit.unless(exit.FAILED, not failure, failure)
   exit.unless(exit.FAILED, box:close())
+  if given.policy[1] then
+    observation:print_tally()
+  end
   return outcome.timed_out and TIMED_OUT or outcome.code or (128 + outcome.signal)
 end

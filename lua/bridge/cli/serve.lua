@@ -1,3 +1,4 @@
+local Observation = require "bridge.cli.observation"
 local Doors = require "bridge.doors"
 local exit = require "bridge.cli.exit"
 local policies = require "bridge.cli.policies"
@@ -23,16 +24,23 @@ end
 ---@return integer
 return function(given)
   exit.unless(exit.USAGE, given.policy[1], "serve needs --policy; try --policy heartbeat.lua")
-  local signals = service.trap_signals()
+  local observation <close> = Observation.start("serve", given)
+  local signals = service.trap_signals(observation)
+  observation:open_audit()
   local address, port = parse_listen(given.listen or "127.0.0.1:0")
-  local doors <close> = exit.unless_fault(Doors.open(policies.load(given), {
-    transport = given.transport,
-    address = address,
-    port = port,
-    gateway = given.gateway,
-    queue = given.queue,
-    state = given.state,
-  }))
+  local doors <close> = exit.unless_fault(Doors.open(
+    observation:step("policies", function()
+      return policies.load(given)
+    end),
+    {
+      transport = given.transport,
+      address = address,
+      port = port,
+      gateway = given.gateway,
+      queue = given.queue,
+      state = given.state,
+    }
+  ))
   for _, door in ipairs(doors) do
     local summary = door.policy.summary
     io.stdout:write(
@@ -45,6 +53,7 @@ return function(given)
     )
   end
   io.stdout:flush()
+  observation.startup:finish()
   service.announce(given["ready-file"], doors[1])
   local reason = wait(math.huge, function()
     return signals:handle(doors) or doors:failure()

@@ -7,16 +7,19 @@ local policies = require "bridge.cli.policies"
 local service = {}
 
 ---@class bridge.Signals
+---@field observation? bridge.Observation
 ---@field hang_up bridge.core.Trap
 ---@field stops table<integer, bridge.core.Trap>
 local Signals = {}
 Signals.__index = Signals
 
 ---The signals stay caught until bridge exits, so a second one cannot cut a drain short.
+---@param observation? bridge.Observation whose audit log SIGHUP reopens
 ---@return bridge.Signals
-function service.trap_signals()
+function service.trap_signals(observation)
   local numbers, trap = core.loop.signals, core.loop.trap
   service.signals = setmetatable({
+    observation = observation,
     hang_up = trap(numbers.HUP),
     stops = { [numbers.TERM] = trap(numbers.TERM), [numbers.INT] = trap(numbers.INT) },
   }, Signals)
@@ -28,6 +31,10 @@ end
 ---@return integer?
 function Signals:handle(holders)
   if self.hang_up:take() then
+    local problem = self.observation and self.observation:reopen_audit()
+    if problem then
+      core.system.log(problem)
+    end
     for _, holder in ipairs(holders) do
       policies.reload(holder)
     end

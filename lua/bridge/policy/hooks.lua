@@ -25,10 +25,10 @@ function hooks.refuse(status, message)
 end
 
 ---@param hook function
----@param request table
+---@param ... any
 ---@return any
-local function call(hook, request)
-  local ok, result = pcall(hook, request)
+local function call(hook, ...)
+  local ok, result = pcall(hook, ...)
   if not ok then
     error(type(result) == "string" and source.with_names(result) or result, 0)
   end
@@ -60,6 +60,42 @@ end
 ---@return string
 function hooks.span(hook, request)
   return values.text(call(hook, request), "a span's name")
+end
+
+local replacement_fields = values.fields {
+  status = values.integer(200, 599),
+  headers = values.table,
+  body = values.text,
+  json = values.hook, -- so that the response itself can be returned
+}
+
+---@param hook function
+---@param request table
+---@param status integer
+---@param headers table<string, string>
+---@param body string
+---@return integer? status of a replacement
+---@return string[]? headers names and values in turn
+---@return string? body
+function hooks.after(hook, request, status, headers, body)
+  local response = { status = status, headers = headers, body = body }
+  function response.json()
+    return native.json.decode(body)
+  end
+  local result = call(hook, request, response)
+  local refusal = refusals[result]
+  if result == nil then
+    return nil
+  elseif refusal then
+    local text = native.json.encode { error = refusal.message, code = "refused_by_policy" }
+    return refusal.status, { "content-type", "application/json" }, text
+  end
+  local replacement, lines = replacement_fields(result, "what an after hook returns"), {}
+  for name, value in pairs(replacement.headers or response.headers) do
+    lines[#lines + 1] = values.header_name(name, "a header's name")
+    lines[#lines + 1] = values.header_value(value, "the header " .. name)
+  end
+  return replacement.status or status, lines, replacement.body or body
 end
 
 ---@param body string

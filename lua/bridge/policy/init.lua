@@ -11,6 +11,7 @@ local MAX_OPTIONS_BYTES = 16 << 20
 ---@class bridge.LoadOptions
 ---@field name string a file's path, or a shipped policy's name
 ---@field shipped boolean
+---@field lists_routes? boolean
 ---@field vars? table<string, string>
 ---@field env? table<string, string> stands in for the environment
 ---@field upstream? string replaces the policy's URL
@@ -21,7 +22,9 @@ local MAX_OPTIONS_BYTES = 16 << 20
 local function compile(options)
   local file = options.shipped and source.shipped(options.name) or source.read(options.name)
   local load = run_units(file, options.vars or {}, options.env or native.system.environment())
-  return merge(load, options.upstream)
+  local description, summary = merge(load, options.upstream)
+  summary.routes = options.lists_routes and require "bridge.policy.listing"(description) or nil
+  return description, summary
 end
 
 ---Gives a position to errors that have none, while the stack is still there.

@@ -58,14 +58,25 @@ function library.getmetatable(value)
   return type(value) == "table" and getmetatable(value) or nil
 end
 
----Writes to stderr, because stdout is the agent's.
 ---@param ... any
-function library.print(...)
+---@return string
+local function join(...)
   local words = table.pack(...)
   for index = 1, words.n do
     words[index] = tostring(words[index])
   end
-  native.system.log(("%s: %s"):format(source.where() or "policy", table.concat(words, " ")))
+  return table.concat(words, " ")
+end
+
+---Both write to stderr, because stdout is the agent's.
+---@param ... any
+function library.log(...)
+  native.system.log(join(...))
+end
+
+---@param ... any
+function library.print(...)
+  native.system.log(("%s: %s"):format(source.where() or "policy", join(...)))
 end
 
 return library

@@ -18,6 +18,10 @@ local DEFAULT_SPAN = "{method} {route}"
 ---@field url_variable string
 ---@field token_variable string
 ---@field pass string[]
+---@field request_headers string[]
+---@field response_headers string[]
+---@field own_headers string[] the names of those that it adds
+---@field routes? bridge.ListedRoute[] if they were asked for
 ---@field secret_variables string[]
 ---@field secret_files string[]
 ---@field files string[] the policy's own, as real paths
@@ -159,6 +163,8 @@ local function describe_rule(rule, policy, settings)
     stream = options.stream,
     encoded_slash = options.encoded_slash,
     check = options.check,
+    after = options.after,
+    rate = options.rate,
     span = options.span or policy.request_span,
   }
 end
@@ -183,6 +189,8 @@ return function(load, upstream_override)
   local settings, places = collect(load.units)
   local secret_variables, secret_files = check_secrets(settings, places, load.env_reads)
   local policy = {
+    name = load.units[#load.units].file.name,
+    rate = settings.limits.rate,
     upstream = describe_upstream(settings, places, upstream_override),
     request_headers = keys(settings.request_headers, settings.header),
     response_headers = keys(settings.response_headers),
@@ -202,6 +210,9 @@ return function(load, upstream_override)
     url_variable = settings.agent_env.url or "BRIDGE_URL",
     token_variable = settings.agent_env.token or "BRIDGE_TOKEN",
     pass = keys(settings.pass),
+    request_headers = policy.request_headers,
+    response_headers = policy.response_headers,
+    own_headers = {},
     secret_variables = secret_variables,
     secret_files = secret_files,
     files = {},
@@ -215,6 +226,9 @@ return function(load, upstream_override)
       places["agent_env.token"] or places["agent_env.url"],
       "the URL and the token need a variable each"
     )
+  end
+  for index, header in ipairs(policy.upstream and policy.upstream.headers or {}) do
+    summary.own_headers[index] = header.name
   end
   for index, rule in ipairs(settle_rules(load.units)) do
     policy.rules[index] = describe_rule(rule, policy, settings)

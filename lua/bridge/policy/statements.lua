@@ -144,8 +144,21 @@ end
 
 local timeout = values.duration(0.001)
 
+---@type bridge.Checker
+local function rate(given, name)
+  local checked = fields({ per = timeout }, values.integer(1, 100000))(given, name)
+  if #checked ~= 1 or not checked.per then
+    fail "a rate is a count and a time, such as { 10, per = minutes }"
+  end
+  return { count = checked[1], window_ms = checked.per }
+end
+
 function statements.limits(unit, given)
-  record(unit, "limits", fields { body = values.size, timeout = timeout }(given, "limits"))
+  record(
+    unit,
+    "limits",
+    fields { body = values.size, timeout = timeout, rate = rate }(given, "limits")
+  )
 end
 
 function statements.spans(unit, given)
@@ -221,7 +234,9 @@ end
 local rule_options = fields {
   accepts = accepts,
   body = values.size,
+  after = values.hook,
   check = values.hook,
+  rate = rate,
   encoded_slash = values.flag,
   span = values.span_name,
   stream = values.flag,

@@ -66,7 +66,7 @@ function Place.open(spec, scratch)
   if not reach then
     return nil, cwd, "spec"
   end
-  local tenants, refusal = Tenants.new(reach, spec.state)
+  local tenants, refusal = Tenants.new(reach, spec)
   if not tenants then
     return nil, refusal, "spec"
   end

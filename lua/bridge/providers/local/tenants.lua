@@ -26,16 +26,23 @@ local function own_files()
 end
 
 ---@param reach bridge.Reach
----@param state string?
+---@param spec bridge.SandboxSpec
 ---@return bridge.Tenants?
 ---@return string? problem
-function Tenants.new(reach, state)
+function Tenants.new(reach, spec)
   local tenants =
     setmetatable({ shared = reach, homes = {}, protected_files = {}, secret_files = {} }, Tenants)
   for _, path in ipairs(own_files()) do
     tenants.protected_files[path] = true
   end
-  for _, folder in pairs { temporary.parent(), state, host.default_state() } do
+  for _, named in ipairs(spec.protect or {}) do
+    local problem = reach:check_links(named)
+    if problem then
+      return nil, problem
+    end
+    tenants.protected_files[paths.resolve(named)] = true
+  end
+  for _, folder in pairs { temporary.parent(), spec.state, host.default_state() } do
     local real, problem = paths.resolve(folder), reach:check_links(folder)
     if problem then
       return nil, problem

@@ -1,0 +1,30 @@
+/* What a process tells its operator of each request: a count, an audit line, a span, and a line on
+ * the terminal. None of them holds a body, a query or a secret. */
+#pragma once
+
+#include "base/bounds.h"
+#include "observe/audit.h"
+#include "observe/trace.h"
+#include "relay/exchange.h"
+
+/* Spans worth a request to the collector. */
+#define SPAN_BATCH_BYTES (256 * KIB)
+
+typedef struct {
+  relay_watcher_t watcher; /* what a relay is given */
+  loop_t *loop;
+  audit_t audit;
+  trace_t trace;
+  bool prints, in_color;
+  uint64_t allowed, refused, failed;
+  time_t second; /* that `clock` spells */
+  char clock[24];
+} observer_t;
+
+void observer_init(observer_t *observer, loop_t *loop);
+
+/* Audits a tunnel to `host`, which is NAME:PORT. `refusal` is NULL if it was opened. False if there
+ * is no audit log. */
+bool observer_note_tunnel(void *observer, const char *host, const char *refusal);
+
+void observer_close(observer_t *observer);

@@ -1,0 +1,84 @@
+-- What the commands that serve show their operator: the audit log, spans, and the terminal's lines.
+
+local Tracing = require "bridge.tracing"
+local core = require "bridge.core"
+local exit = require "bridge.cli.exit"
+local wait = require "bridge.wait"
+
+local FLUSH_SECONDS = 2
+
+---@class bridge.Observation
+---@field startup bridge.Span
+---@field package tracing bridge.Tracing
+---@field package audit? string
+---@field package is_link? boolean
+local Observation = {}
+Observation.__index = Observation
+
+---Close it after the doors, whose last requests it records.
+---@param command string
+---@param given bridge.Arguments
+---@return bridge.Observation
+function Observation.start(command, given)
+  local tracing = Tracing.start("bridge." .. command)
+  if command ~= "run" and core.observer.has_terminal() then
+    core.observer.print_requests((os.getenv "NO_COLOR" or "") == "")
+  end
+  return setmetatable(
+    { tracing = tracing, startup = tracing.run:child "bridge.startup", audit = given.audit },
+    Observation
+  )
+end
+
+---@return string? problem
+function Observation:reopen_audit()
+  if self.audit then
+    -- A link that appears later, after a rotation, is not the operator's.
+    self.is_link = self.is_link == nil and core.system.read_link(self.audit) ~= nil
+      or self.is_link
+      or false
+    local _, problem = core.observer.open_audit(self.audit, self.is_link)
+    return problem and ("cannot open the audit log %s: %s"):format(self.audit, problem)
+  end
+end
+
+function Observation:open_audit()
+  local problem = self:reopen_audit()
+  exit.unless(exit.USAGE, not problem, problem)
+end
+
+---Runs one step of the start-up in a span of its own.
+---@generic T
+---@param name string
+---@param action fun(): T
+---@return T
+function Observation:step(name, action)
+  local _ <close> = self.startup:child("bridge.startup." .. name)
+  return action()
+end
+
+function Observation:print_tally()
+  local allowed, refused, failed = core.observer.tally()
+  if allowed + refused + failed == 0 or not core.observer.has_terminal() then
+    return
+  end
+  local advice = self.audit and "bridge learn " .. self.audit
+    or "run with --audit FILE, then bridge learn FILE"
+  core.system.log(
+    ("requests: %d answered, %d refused, %d failed%s"):format(
+      allowed,
+      refused,
+      failed,
+      refused > 0 and "; to allow more: " .. advice or ""
+    )
+  )
+end
+
+---@param problem? string|bridge.Exit
+function Observation:__close(problem)
+  self.startup:finish(problem)
+  wait(FLUSH_SECONDS, core.observer.flush_audit)
+  self.tracing:close(problem)
+end
+
+return Observation

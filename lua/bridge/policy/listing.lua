@@ -1,0 +1,62 @@
+-- A policy's effective routes: one entry for each method of each alternative that a rule still owns.
+
+---@class bridge.ListedRoute
+---@field verb "allow"|"deny"
+---@field method string
+---@field path string
+---@field where string
+---@field terms string what applies to an allow
+
+---@param part bridge.Part
+---@return string
+local function spell(part)
+  if part.rest then
+    return ("{%s...}"):format(part.name)
+  end
+  return part.open and ("%s{%s}%s"):format(part.raw_prefix, part.name, part.raw_suffix)
+    or part.raw_prefix
+    or ""
+end
+
+---@param rule table as the snapshot gets it
+---@param policy table
+---@return string
+local function describe_terms(rule, policy)
+  local terms = { ("body=%d timeout=%gs"):format(rule.body, rule.timeout_ms / 1000) }
+  terms[#terms + 1] = rule.accepts[1] and "accepts=" .. table.concat(rule.accepts, ",")
+  terms[#terms + 1] = rule.rate
+    and ("rate=%d/%gs"):format(rule.rate.count, rule.rate.window_ms / 1000)
+  terms[#terms + 1] = policy.rate
+    and ("shared-rate=%d/%gs"):format(policy.rate.count, policy.rate.window_ms / 1000)
+  for _, option in ipairs { "stream", "encoded_slash", "check", "after" } do
+    terms[#terms + 1] = rule[option] and option or nil
+  end
+  return table.concat(terms, " ")
+end
+
+---@param policy table as the snapshot gets it
+---@return bridge.ListedRoute[]
+return function(policy)
+  local listed = {}
+  for _, rule in ipairs(policy.rules) do
+    local verb, terms =
+      rule.deny and "deny" or "allow", rule.deny and "" or describe_terms(rule, policy)
+    for _, route in ipairs(rule.routes) do
+      local segments, methods = {}, " " .. table.concat(route.methods, " ")
+      for index, part in ipairs(route.parts) do
+        segments[index] = spell(part)
+      end
+      local path = "/" .. table.concat(segments, "/") .. (route.trailing_slash and "/" or "")
+      for _, method in ipairs(route.methods) do
+        if method ~= "HEAD" or not methods:find " GET" then
+          listed[#listed + 1] =
+            { verb = verb, method = method, path = path, where = rule.where, terms = terms }
+        end
+      end
+    end
+  end
+  table.sort(listed, function(a, b)
+    return a.path .. " " .. a.method .. a.verb < b.path .. " " .. b.method .. b.verb
+  end)
+  return listed
+end
