@@ -78,7 +78,7 @@ end
 ---@type bridge.Expectation
 function expect.variables(value)
   for name, text in pairs(type(value) == "table" and value or { "" }) do
-    if expect.path(name) or name:find("=", 1, true) or (text and expect.text(text)) then
+    if expect.path(name) or tostring(name):find "=" or (text and expect.text(text)) then
       return 'a table of texts, by names that have no "="'
     end
   end

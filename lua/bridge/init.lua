@@ -13,7 +13,9 @@ local bridge = { version = require "bridge.version", open = Sandbox.open }
 ---Doors are served while the script sleeps.
 ---@param seconds number
 function bridge.sleep(seconds)
-  wait(expect.deadline(seconds, 0), function() end)
+  wait(expect.deadline(seconds, 0), function()
+    return false
+  end)
 end
 
 return bridge

@@ -101,7 +101,7 @@ function Sandbox.open(spec)
     temporary.remove(scratch)
     return nil, problem, fault
   end
-  return setmetatable({
+  local sandbox = setmetatable({
     place = place,
     spec = spec,
     scratch = scratch,
@@ -110,6 +110,7 @@ function Sandbox.open(spec)
     admitted = 0,
     closing = false,
   }, Sandbox)
+  return sandbox
 end
 
 ---@param spec? bridge.AgentSpec

@@ -22,7 +22,7 @@ function Place.open(spec)
   elseif spec.hide and spec.hide[1] or spec.allow_hosts and spec.allow_hosts[1] then
     return nil, 'the sandbox "none" can neither hide a path nor limit hosts', "spec"
   end
-  return setmetatable({ cwd = cwd }, Place)
+  return (setmetatable({ cwd = cwd }, Place))
 end
 
 ---@param agent bridge.Agent
