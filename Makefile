@@ -61,7 +61,8 @@ all: $(BUILD)/bridge $(BUILD)/bridge-guest $(MODULE)/core.so $(MODULE)/bridge-gu
 $(BUILD)/bridge: $(call object,csrc/main/bridge.c csrc/main/program.c) $(ARCHIVE)
 	$(LINK) -pie -o $@ $^ $(HOST_LIBS) $(call library,--libs lua5.4)
 
-$(BUILD)/bridge-guest: $(call object,csrc/main/guest.c csrc/main/launcher.c csrc/main/program.c) $(ARCHIVE)
+$(BUILD)/bridge-guest: $(call object,csrc/main/guest.c csrc/main/launcher.c csrc/main/program.c) \
+		$(BUILD)/objects/guest-embedded.o $(ARCHIVE)
 	$(LINK) $(GUEST_LINK) -o $@ $^ $(GUEST_LIBS)
 
 # The interpreter supplies Lua. Worker threads may outlive the state, so the code stays loaded.
@@ -84,7 +85,11 @@ $(BUILD)/objects/llhttp/%.o:
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -w -c -o $@ $(LLHTTP_SOURCES)/$*.c
 
-$(BUILD)/objects/embedded.o: csrc/bind/embed.sh $(EMBEDDED)
+# The guest is uploaded, so it goes without the larger parts that only the host uses.
+HOST_ONLY = lua/bridge/providers/% lua/bridge/plugin/% lua/bridge/lease.lua
+$(BUILD)/objects/embedded.o: $(EMBEDDED)
+$(BUILD)/objects/guest-embedded.o: $(filter-out $(HOST_ONLY),$(EMBEDDED))
+$(BUILD)/objects/embedded.o $(BUILD)/objects/guest-embedded.o: csrc/bind/embed.sh
 	@mkdir -p $(@D)
 	sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -x c -c -o $@ -
 
@@ -102,7 +107,7 @@ deps:
 	$(call install_packages,$(PACKAGES))
 
 # With "deps" among the goals, nothing is compiled before it has finished, even under -j.
-$(ARCHIVED) $(call object,$(C_SOURCES)): | $(filter deps,$(MAKECMDGOALS))
+$(ARCHIVED) $(call object,$(C_SOURCES)) $(BUILD)/objects/guest-embedded.o: | $(filter deps,$(MAKECMDGOALS))
 
 TEST_ENV = BRIDGE_BUILD=$(abspath $(BUILD)) LUA_CPATH='$(abspath $(BUILD))/lib/?.so;;' \
 	LUA_PATH='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;'
