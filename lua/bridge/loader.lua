@@ -98,7 +98,8 @@ end
 ---@return bridge.Policy[]?
 ---@return string? error
 function loader.load_all(names, vars, upstream)
-  local loaded, problem = {}, nil
+  local loaded = {}
+  local problem
   if #names > MAX_POLICIES then
     return nil, ("an agent has at most %d policies"):format(MAX_POLICIES)
   end

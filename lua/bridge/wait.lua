@@ -7,7 +7,7 @@ local core = require "bridge.core"
 ---whenever the core has news.
 ---@generic T
 ---@param seconds number
----@param condition fun(): T
+---@param condition fun(): T?
 ---@return T?
 return function(seconds, condition)
   local deadline, in_task = core.loop.clock() + seconds, background.is_in_task()

@@ -41,20 +41,17 @@ for name, command in pairs(installers) do
           LUA_CPATH = prefix .. "/lib/lua/5.4/?.so",
         },
       }
-      local run = process.run(
-        {
-          prefix .. "/bin/bridge",
-          "--policy",
-          "heartbeat.lua",
-          "--upstream",
-          api.url,
-          "--",
-          "sh",
-          "-c",
-          bridge.curl("/api/agents/me", "-f"),
-        },
-        options
-      )
+      local run = process.run({
+        prefix .. "/bin/bridge",
+        "--policy",
+        "heartbeat.lua",
+        "--upstream",
+        api.url,
+        "--",
+        "sh",
+        "-c",
+        bridge.curl("/api/agents/me", "-f"),
+      }, options)
       assert.same({ 0, 1 }, { run.code, #api.requests }, run.stderr)
       local script = process.run({ "lua5.4", "-e", USE_MODULE }, options)
       assert.equal("4\n", script.stdout, script.stderr)

@@ -32,7 +32,9 @@ end
 ---@return string[] errors
 local function normalize(given)
   given = type(given) == "table" and given or {}
-  local errors, normalized = {}, { reuseLease = given.reuseLease == true }
+  local errors = {}
+  ---@type table<string, any>
+  local normalized = { reuseLease = given.reuseLease == true }
   for _, key in ipairs { "template", "apiKey", "apiUrl", "sandboxUrl" } do
     local is_text = type(given[key]) == "string" and not given[key]:find "%z"
     normalized[key] = is_text and config.trim(given[key]) or nil
@@ -207,7 +209,8 @@ for method, action in pairs {
     if not id then
       return nil
     end
-    local held, state = leases[id], nil
+    local held = leases[id]
+    local state
     leases[id] = nil
     if held then
       held.settings.reuse = options.reuse

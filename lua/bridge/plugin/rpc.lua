@@ -17,7 +17,7 @@ local PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, FAILED = -32700, -32600, -32
 ---@field input bridge.core.Stream
 ---@field output bridge.core.Stream
 ---@field methods table<string, bridge.RpcMethod>
----@field open integer requests under way
+---@field under_way integer requests
 ---@field stopping? boolean
 local Rpc = {}
 Rpc.__index = Rpc
@@ -28,7 +28,7 @@ function Rpc.open(methods)
   local input, output = core.stream.open(0), core.stream.open(1)
   return input
     and output
-    and setmetatable({ input = input, output = output, methods = methods, open = 0 }, Rpc)
+    and setmetatable({ input = input, output = output, methods = methods, under_way = 0 }, Rpc)
 end
 
 ---@param message table
@@ -69,36 +69,38 @@ local function without_nulls(value)
   end
 end
 
+---@param request table
+function Rpc:answer(request)
+  local params = type(request.params) == "table" and request.params or {}
+  self.under_way = self.under_way + 1
+  local ok, result, after = pcall(self.methods[request.method], params, self)
+  self.under_way = self.under_way - 1
+  if not ok then
+    self:refuse(request.id, FAILED, tostring(result))
+    return
+  end
+  self:send { id = request.id, result = result or core.json.null }
+  if after then
+    after()
+  end
+end
+
 ---@param line string
 function Rpc:handle(line)
   local request = without_nulls(core.json.decode(line, MAX_LINE_BYTES))
   if type(request) ~= "table" then
-    return self:refuse(
-      nil,
-      request == nil and PARSE_ERROR or INVALID_REQUEST,
-      "The line is not a JSON object."
-    )
+    self:refuse(nil, request == nil and PARSE_ERROR or INVALID_REQUEST, "It is not a JSON object.")
   elseif request.id == nil or request.method == nil then
     return -- a notification or a reply, and we need neither
   elseif not self.methods[request.method] then
-    return self:refuse(request.id, UNKNOWN_METHOD, "Unknown method: " .. tostring(request.method))
-  elseif self.open == MAX_OPEN_REQUESTS then
-    return self:refuse(request.id, FAILED, "Too many requests are under way.")
+    self:refuse(request.id, UNKNOWN_METHOD, "Unknown method: " .. tostring(request.method))
+  elseif self.under_way == MAX_OPEN_REQUESTS then
+    self:refuse(request.id, FAILED, "Too many requests are under way.")
+  else
+    background.start(function()
+      self:answer(request)
+    end)
   end
-  self.open = self.open + 1
-  background.start(function()
-    local ok, result, after = pcall(
-      self.methods[request.method],
-      type(request.params) == "table" and request.params or {},
-      self
-    )
-    self.open = self.open - 1
-    if not ok then
-      return self:refuse(request.id, FAILED, tostring(result))
-    end
-    self:send { id = request.id, result = result or core.json.null }
-    return after and after()
-  end)
 end
 
 ---Serves until stdin ends, `stopping` is set, or `is_told_to_stop`.

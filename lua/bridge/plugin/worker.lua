@@ -49,7 +49,7 @@ return function()
   end)
   wind_down()
   wait(WIND_DOWN_SECONDS, function()
-    return rpc.open == 0 or rpc.stopping
+    return rpc.under_way == 0 or rpc.stopping
   end)
   rpc:flush()
   return ok, problem
