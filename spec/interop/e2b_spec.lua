@@ -100,6 +100,25 @@ describe("E2B's SDK, against the stand-in,", function()
     }, seen)
   end)
 
+  it("misses the output from while it was detached", function()
+    local cloud <close> = stand_in()
+    local said = with_sdk(
+      cloud,
+      [[
+      const box = await Sandbox.create(options);
+      const code = "read a; echo missed; touch printed; read b; echo heard";
+      const talker = await box.commands.run(code, { background: true, stdin: true });
+      await talker.disconnect();
+      await box.commands.sendStdin(talker.pid, "\n");
+      await box.commands.run("until [ -e printed ]; do sleep 0.05; done");
+      const attached = await box.commands.connect(talker.pid);
+      await box.commands.sendStdin(talker.pid, "\n");
+      return (await attached.wait()).stdout;
+    ]]
+    )
+    assert.equal("heard\n", said)
+  end)
+
   it("loses a command to its deadline and to a kill, while their children live on", function()
     local cloud <close> = stand_in()
     local sleeper = processes.new_sleeper()

@@ -159,6 +159,7 @@ function controls.sandboxes(self)
       id = sandbox.id,
       state = sandbox.state,
       home = sandbox.home,
+      tmp = sandbox.folder .. "/tmp",
       template = sandbox.template,
       seconds_left = sandbox.ends - loop.now(),
       stale_streams = stale_streams,

@@ -142,10 +142,10 @@ function calls.MakeDir(_, request, response)
   send_entry(response, path)
 end
 
---- There is no wall around a sandbox, so removal keeps to its home.
+--- There is no wall around a sandbox, so removal keeps to its folder.
 function calls.Remove(_, request, response)
-  local path, home = request.sandbox:resolve(request.json.path), request.sandbox.home .. "/"
-  assert(path:sub(1, #home) == home and not path:find "%.%.", "not in the home: " .. path)
+  local path, own = request.sandbox:resolve(request.json.path), request.sandbox.folder .. "/"
+  assert(path:sub(1, #own) == own and not path:find "%.%.", "not in the sandbox: " .. path)
   files.remove(path)
   reply.json(response, 200, {})
 end

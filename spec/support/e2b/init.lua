@@ -1,64 +1,65 @@
--- Starts the stand-in for E2B as a process, and steers it.
+-- Starts the stand-in for E2B as a process, and runs bridge against it. It is steered as
+-- spec.support.e2b.controls says.
 
+local Controls = require "spec.support.e2b.controls"
+local bridge = require "spec.support.bridge"
 local cjson = require "cjson"
-local client = require "spec.support.client"
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
 local process = require "spec.support.process"
+local processes = require "spec.support.processes"
+local script = require "spec.support.script"
 
-local StandIn = { KEY = "e2b_standin_key" }
+local StandIn = setmetatable({}, { __index = Controls })
 StandIn.__index = StandIn
 
-local function steer(self, name, value)
-  local response = client.call(self.url, "POST", "/stand-in/" .. name, {
-    headers = { ["content-type"] = "application/json" },
-    body = cjson.encode(value or {}),
-  })
-  assert(response.status == 200, response.body)
-  return response:json()
-end
-
---- Changes the settings that spec.support.e2b.cloud lists.
-function StandIn:set(changes)
-  steer(self, "settings", changes)
-end
-
---- Spoils requests. Which ones:
----   on          create, connect, set_lifetime, pause, kill, inspect, list, upload, download, health,
----               or a method of envd: Start, Connect, SendInput, CloseStdin, SendSignal, List, ...
----   containing  only those with this text in their body
----   skip        lets so many pass first
----   times       how many; 1 by default
---- And how; with none of the last four, there is never an answer:
----   after       the request takes effect all the same
----   status      an error, with `message` or a whole `body`, and `headers`
----   raw         these bytes, and then the connection ends
----   drop        the connection ends
----   delay       it is served after so many seconds
-function StandIn:fault(fault)
-  steer(self, "fault", fault)
-end
-
---- `heal` forgets the faults, `expire` ends the lifetime of each running sandbox, `break_streams`
---- cuts the open streams, and `silence_streams` leaves them open with nothing more to say.
-for _, name in ipairs { "heal", "expire", "break_streams", "silence_streams" } do
-  StandIn[name] = function(self)
-    steer(self, name)
+--- Starts bridge with exactly these words. `env` changes its variables.
+function StandIn:start(words, env)
+  env = env or {}
+  for name, value in pairs(self.env) do
+    env[name] = env[name] == nil and value or env[name]
   end
+  return bridge.start(words, { env = env })
 end
 
---- All, or those of one operation. Each has `operation`, `plane`, `target`, `headers`, `size`,
---- `has_key`, `at`, and `json` unless it is large.
-function StandIn:requests(operation)
-  local found = {}
-  for _, request in ipairs(steer(self, "requests")) do
-    found[#found + 1] = (operation or request.operation) == request.operation and request or nil
-  end
-  return found
+function StandIn:bridge(words, env)
+  local child <close> = self:start(words, env)
+  return child:wait(60)
 end
 
---- All there ever were, oldest first. Each has `id`, `state` (running, paused or gone), `home`,
---- `template`, `seconds_left`, `stale_streams` and `pids`.
-function StandIn:sandboxes()
-  return steer(self, "sandboxes")
+--- Starts `bridge run` with shell code as the agent.
+function StandIn:start_sh(code, flags, env)
+  local words = { "run", "--sandbox", "e2b", table.unpack(flags or {}) }
+  return self:start(table.move({ "--", "sh", "-c", code }, 1, 4, #words + 1, words), env)
+end
+
+function StandIn:sh(code, flags, env)
+  local child <close> = self:start_sh(code, flags, env)
+  return child:wait(60)
+end
+
+--- Runs `bridge lease`. What it printed is also in `json`.
+function StandIn:lease(...)
+  local run = self:bridge { "lease", "--sandbox", "e2b", ... }
+  run.json = run.stdout ~= "" and cjson.decode(run.stdout) or nil
+  return run
+end
+
+--- Runs `body(lease, cloud)` as a script, given the module bridge.lease and the controls.
+function StandIn:script(body)
+  local dir <close> = files.scratch()
+  local child <close> = script.start(dir, function(cloud)
+    body(require "bridge.lease", setmetatable(cloud, { __index = Controls }))
+  end, { url = self.url, sleeper = self.sleeper }, { env = self.env })
+  child:wait(60)
+  assert(child.code == 0, ("the script ended with %s:\n%s"):format(child.code, child.stderr))
+  return child
+end
+
+function StandIn:await_sleepers(count, seconds)
+  loop.await(function()
+    return processes.count(self.sleeper) == count
+  end, count .. " sleepers", seconds)
 end
 
 function StandIn:close()
@@ -72,8 +73,12 @@ StandIn.__close = StandIn.close
 return function(settings)
   local child = process.start { "lua5.4", "spec/support/e2b/main.lua" }
   local url = child:await_output("stdout", "^(%S+)\n")
-  local env = { E2B_API_URL = url, E2B_SANDBOX_URL = url, E2B_API_KEY = StandIn.KEY }
-  local self = setmetatable({ process = child, url = url, env = env }, StandIn)
+  local self = setmetatable({
+    process = child,
+    url = url,
+    env = { E2B_API_URL = url, E2B_SANDBOX_URL = url, E2B_API_KEY = Controls.KEY },
+    sleeper = processes.new_sleeper(),
+  }, StandIn)
   self:set(settings)
   return self
 end

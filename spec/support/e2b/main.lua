@@ -2,7 +2,7 @@
 -- serves as both E2B_API_URL and E2B_SANDBOX_URL, and stops on SIGTERM or SIGINT. Its key is
 -- e2b_standin_key. Commands really run, unconfined, as the user who started it.
 --
--- POST /stand-in/NAME with a JSON body steers it; spec.support.e2b.init lists the names.
+-- POST /stand-in/NAME with a JSON body steers it; spec.support.e2b.controls lists the names.
 
 local Cloud = require "spec.support.e2b.cloud"
 local files = require "spec.support.files"

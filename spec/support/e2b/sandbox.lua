@@ -1,4 +1,4 @@
--- A sandbox is a home folder, a lifetime, and whatever descends from its commands. It confines
+-- A sandbox is a home and a temporary folder, a lifetime, and whatever descends from its commands. It confines
 -- nothing.
 
 local Command = require "spec.support.e2b.command"
@@ -19,7 +19,8 @@ function Sandbox.new(root, ask, is_secure)
   local id = "i" .. random_word()
   local self = setmetatable({
     id = id,
-    home = root .. "/" .. id,
+    folder = root .. "/" .. id,
+    home = root .. "/" .. id .. "/home",
     template = ask.templateID,
     metadata = ask.metadata or {},
     variables = ask.envVars or {},
@@ -30,6 +31,7 @@ function Sandbox.new(root, ask, is_secure)
     commands = {},
   }, Sandbox)
   files.make_folder(self.home)
+  files.make_folder(self.folder .. "/tmp")
   return self
 end
 
@@ -79,6 +81,7 @@ function Sandbox:start(ask, cwd, deadline)
     {
       PATH = "/usr/local/bin:/usr/bin:/bin",
       HOME = self.home,
+      TMPDIR = self.folder .. "/tmp",
       USER = "user",
       LOGNAME = "user",
       E2B_SANDBOX_ID = self.id,
@@ -123,7 +126,7 @@ function Sandbox:kill()
   for _, command in pairs(self.commands) do
     command:signal "sigkill"
   end
-  files.remove(self.home)
+  files.remove(self.folder)
 end
 
 function Sandbox:tick(now)

@@ -1,0 +1,1 @@
+require "spec.conformance.e2b" "http2"
