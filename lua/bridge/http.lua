@@ -54,6 +54,11 @@ end
 
 Call.__close = Call.close
 
+---@return integer? seconds that the server asks to be left alone for
+function Call:retry_after()
+  return tonumber((self.headers["retry-after"] or ""):match "^%d+$" or "")
+end
+
 ---The next piece of the body; nil at its end; or nil and what went wrong.
 ---@param seconds number
 ---@return string?
@@ -101,10 +106,9 @@ function http.start(address, request, seconds)
   end)
   local status = fetch:status()
   if is_valid and status.status then
-    return setmetatable(
-      { fetch = fetch, origin = address.origin, status = status.status, headers = fetch:headers() },
-      Call
-    )
+    local call =
+      { fetch = fetch, origin = address.origin, status = status.status, headers = fetch:headers() }
+    return (setmetatable(call, Call))
   end
   fetch:close()
   local problem = not is_valid and "a header holds a control character" or status.problem

@@ -14,6 +14,8 @@ local lease = {}
 
 local WORKSPACE = "paperclip-workspace"
 local SETUP_SECONDS = 30
+local FIRST_LIFETIME_SECONDS = 300 -- all that a sandbox can cost if its create's reply is lost
+local EXTENSION_PATIENCE_SECONDS = 5
 local LONGEST_RENEWAL_SECONDS = 400 -- a call and its retries
 
 ---@class bridge.Lease
@@ -22,6 +24,8 @@ local LONGEST_RENEWAL_SECONDS = 400 -- a call and its retries
 ---@field ends_by? integer a time of day past which it is never extended
 ---@field settings bridge.E2bConfig
 ---@field envd bridge.Envd
+---@field was_paused? boolean when it was resumed
+---@field package state? "stopped"|"destroyed" once it has been given up
 ---@field package renewing integer calls under way
 local Lease = {}
 Lease.__index = Lease
@@ -39,6 +43,17 @@ local function read_options(options, call, id)
   return config.read(options or {})
 end
 
+---@param settings bridge.E2bConfig
+---@param id string
+---@return "destroyed"|"unknown"
+local function destroy(settings, id)
+  local killed, problem = api.kill(settings, id)
+  if not killed then
+    core.system.log(problem)
+  end
+  return killed and "destroyed" or "unknown"
+end
+
 ---Makes a folder in the sandbox, by default the lease's own, and returns its path.
 ---@param path? string relative to the login folder
 ---@return string?
@@ -49,10 +64,12 @@ function Lease:realize_workspace(path)
   local result, problem =
     execution.run(self.envd, { argv = argv, stdin = false }, nil, SETUP_SECONDS)
   local folder = result and result.code == 0 and result.stdout:match "^(/[^\n%z]*)\n$"
-  return folder or nil,
-    not folder
-        and "cannot make the workspace: " .. (problem or result and result.stderr:sub(-300) or "")
-      or nil
+  if result and not folder then
+    problem = result.timed_out and "it took too long"
+      or config.trim(result.stderr:sub(-300))
+      or "no message"
+  end
+  return folder or nil, problem and "cannot make the workspace: " .. problem
 end
 
 ---@param settings bridge.E2bConfig
@@ -64,6 +81,7 @@ end
 local function set_up(settings, id, sandbox)
   local held =
     setmetatable({ id = id, settings = settings, envd = Envd.new(id), renewing = 0 }, Lease)
+  held.was_paused = sandbox.was_paused
   held.envd:learn(settings, sandbox)
   local folder, problem = held:realize_workspace(WORKSPACE)
   if not folder then
@@ -84,11 +102,20 @@ function lease.acquire(options)
     return nil, problem, "spec"
   end
   local sandbox
-  sandbox, problem = api.create(settings, settings.lifetime)
+  settings.reuse = settings.reuse == true
+  sandbox, problem = api.create(settings, math.min(settings.lifetime, FIRST_LIFETIME_SECONDS))
   if not sandbox then
     return nil, problem, "host"
   end
-  return set_up(settings, sandbox.sandboxID, sandbox)
+  local id = sandbox.sandboxID
+  if settings.lifetime > FIRST_LIFETIME_SECONDS then
+    sandbox, problem = api.connect(settings, id, settings.lifetime)
+  end
+  if not sandbox then
+    destroy(settings, id)
+    return nil, "cannot set the lifetime: " .. problem, "host"
+  end
+  return set_up(settings, id, sandbox)
 end
 
 ---@param id string
@@ -115,10 +142,12 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 local function release(settings, id)
-  local reuse = settings.reuse
+  local reuse, doubt = settings.reuse, nil
   if reuse == nil then
-    local metadata = api.inspect(settings, id).json.metadata
-    reuse = type(metadata) == "table" and metadata.bridgereuse == "true"
+    reuse, doubt = api.is_reusable(settings, id)
+  end
+  if doubt then
+    return nil, doubt, "host"
   end
   if reuse then
     local paused, problem = api.pause(settings, id)
@@ -129,17 +158,6 @@ local function release(settings, id)
   end
   local killed, problem = api.kill(settings, id)
   return killed and "destroyed", problem, problem and "host"
-end
-
----@param settings bridge.E2bConfig
----@param id string
----@return "destroyed"|"unknown"
-local function destroy(settings, id)
-  local killed, problem = api.kill(settings, id)
-  if not killed then
-    core.system.log(problem)
-  end
-  return killed and "destroyed" or "unknown"
 end
 
 for name, action in pairs { release = release, destroy = destroy } do
@@ -173,7 +191,8 @@ function lease.probe(options)
   return held and held:destroy() and true, problem
 end
 
----A failure is only logged: the sandbox may well live long enough.
+---Returns at once, so that a call that hangs holds up no other. A failure is only logged: the
+---sandbox may well live long enough.
 function Lease:extend()
   local seconds =
     math.min(self.settings.lifetime, self.ends_by and self.ends_by - os.time() - 1 or math.huge)
@@ -181,13 +200,23 @@ function Lease:extend()
     return
   end
   self.renewing = self.renewing + 1
-  local sandbox, problem, expired = api.connect(self.settings, self.id, seconds)
-  self.renewing = self.renewing - 1
-  if sandbox then
-    self.envd:learn(self.settings, sandbox)
-  elseif not expired then
-    core.system.log("cannot extend the lease: " .. problem)
-  end
+  background.start(function()
+    local sandbox, problem, expired = api.connect(self.settings, self.id, seconds)
+    self.renewing = self.renewing - 1
+    if sandbox then
+      self.envd:learn(self.settings, sandbox)
+    elseif not expired then
+      core.system.log("cannot extend the lease: " .. problem)
+    end
+  end)
+end
+
+---@param held bridge.Lease
+---@param seconds number
+local function await_extensions(held, seconds)
+  wait(seconds, function()
+    return held.renewing == 0
+  end)
 end
 
 ---Extends the lease at each third of its lifetime, until the condition holds or it is released.
@@ -224,15 +253,19 @@ function Lease:execute(spec)
   if not (spec.argv and spec.argv[1]) then
     error("execute: argv must not be empty", 2)
   end
-  local result, problem, is_done
+  local refusal, is_done = config.find_key(self.settings, spec.env or {}), false
+  if refusal then
+    return nil, refusal
+  end
   self:extend()
+  await_extensions(self, EXTENSION_PATIENCE_SECONDS)
   self:keep_until(function()
     return is_done
   end)
   local command =
     execution.after_login(spec.argv, spec.cwd or self.metadata.remoteCwd, spec.env or {})
   command.stdin = spec.stdin ~= nil
-  result, problem = execution.run(self.envd, command, spec.stdin, spec.timeout or math.huge)
+  local result, problem = execution.run(self.envd, command, spec.stdin, spec.timeout or math.huge)
   is_done = true
   return result, problem
 end
@@ -241,18 +274,26 @@ end
 ---@return "stopped"|"destroyed"|nil
 ---@return string? error
 function Lease:release()
-  self.envd:close()
-  wait(LONGEST_RENEWAL_SECONDS, function()
-    return self.renewing == 0 -- one that landed after the pause would resume it
-  end)
-  return release(self.settings, self.id)
+  if self.state then
+    return self.state
+  elseif self.settings.reuse == false then
+    self.envd:close()
+  else
+    self.envd:wind_down()
+    await_extensions(self, LONGEST_RENEWAL_SECONDS) -- one that landed after the pause would resume it
+  end
+  local problem
+  self.state, problem = release(self.settings, self.id)
+  return self.state, problem
 end
 
 ---A failure is only logged.
 ---@return "destroyed"|"unknown"
 function Lease:destroy()
   self.envd:close()
-  return destroy(self.settings, self.id)
+  local state = destroy(self.settings, self.id)
+  self.state = state == "destroyed" and "destroyed" or self.state
+  return state
 end
 
 Lease.__close = Lease.release

@@ -33,6 +33,7 @@ local temporary = require "bridge.temporary"
 ---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
+---@field release_if_killed? fun(self: bridge.Place, program: string)
 ---@field close? fun(self: bridge.Place): string? what failed
 
 ---@class bridge.Sandbox

@@ -13,7 +13,7 @@ export LANG=C.UTF-8 ORDINARY=ordinary REMOVED=removed PLAIN_NAME=x api_key=x PAP
 
 return function(transport)
   local cloud, guests
-  local provider = { name = "e2b, on " .. transport, transport = transport }
+  local provider = { name = "e2b, on " .. transport, transport = transport, is_remote = true }
 
   function provider.spec(folder)
     return { provider = "e2b", cwd = folder .. "/work", remote_dir = guests.path }

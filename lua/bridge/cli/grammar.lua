@@ -52,7 +52,10 @@ grammar.options = {
     value = "DIR",
     help = "with --via: where the guest is kept (default ~/.cache/bridge)",
   },
-  lease = { value = "ID", help = "uses this E2B sandbox, and leaves it running" },
+  lease = {
+    value = "ID",
+    help = "uses this E2B sandbox, and leaves it running or paused as it was",
+  },
   template = { value = "NAME", help = "the E2B template (default base)" },
   lifetime = { value = "D", help = "how long an E2B sandbox outlives its last use" },
   reuse = { help = "releasing the E2B sandbox pauses it, instead of killing it" },

@@ -31,7 +31,7 @@ return function(given)
   if fault == "expired" then
     io.stdout:write(core.json.encode { id = core.json.null, expired = true }, "\n")
   end
-  exit.unless_fault(result, problem, fault)
+  result = exit.unless_fault(result, problem, fault)
   local stop = signals:handle {}
   if stop and not id then
     result:destroy()

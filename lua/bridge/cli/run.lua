@@ -98,6 +98,9 @@ return function(given)
   local box <close> = observation:step("sandbox", function()
     return open_sandbox(given)
   end)
+  if box.place.release_if_killed then
+    box.place:release_if_killed(assert(core.system.real_path(core.system.own_file())))
+  end
   observation:open_audit()
   local vars = policies.vars(given)
   local agent = observation:step("doors", function()

@@ -1,6 +1,6 @@
 -- One process as envd runs it, and the streams that are attached to it.
 
-local base64 = require "spec.support.e2b.base64"
+local base64 = require("bridge.core").base64
 local loop = require "spec.support.loop"
 local reply = require "spec.support.e2b.reply"
 local uv = require "luv"

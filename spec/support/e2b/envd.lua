@@ -1,6 +1,6 @@
 -- The daemon inside each sandbox, behind its proxy. It has no terminals.
 
-local base64 = require "spec.support.e2b.base64"
+local base64 = require("bridge.core").base64
 local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local reply = require "spec.support.e2b.reply"

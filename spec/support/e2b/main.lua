@@ -1,8 +1,11 @@
--- A stand-in for E2B on one loopback port. Run it from the project's root: it prints its URL, which
--- serves as both E2B_API_URL and E2B_SANDBOX_URL, and stops on SIGTERM or SIGINT. Its key is
--- e2b_standin_key. Commands really run, unconfined, as the user who started it.
+-- A stand-in for E2B on one loopback port. Run it from the project's root, after make: it prints its
+-- URL, which serves as both E2B_API_URL and E2B_SANDBOX_URL, and stops on SIGTERM or SIGINT. Its key
+-- is e2b_standin_key. Commands really run, unconfined, as the user who started it.
 --
 -- POST /stand-in/NAME with a JSON body steers it; spec.support.e2b.controls lists the names.
+
+-- The core lends its base64, which is too slow in Lua. E2B's SDK checks it in the interop specs.
+package.cpath = package.cpath .. ";build/lib/?.so"
 
 local Cloud = require "spec.support.e2b.cloud"
 local files = require "spec.support.files"

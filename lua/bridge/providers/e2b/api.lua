@@ -38,8 +38,11 @@ local function read_reply(settings, call, problem, sent)
   return {
     status = call.status,
     json = json,
-    problem = call.status == 401 and "E2B refused the API key"
-      or ("%s (status %d)"):format(message, call.status),
+    problem = call.status == 401 and "E2B refused the API key" or ("%s%s (status %d)"):format(
+      call.status == 429 and "the quota or rate limit is reached: " or "",
+      message,
+      call.status
+    ),
     unknown = call.status >= 500 and call.status ~= 503,
   }
 end
@@ -65,15 +68,16 @@ local function request(settings, method, target, body, once)
     local is_transient = not call
       or call.status == 429
       or (call.status >= 502 and call.status <= 504)
-    local pause = call and tonumber((call.headers["retry-after"] or ""):match "^%d+$")
-      or FIRST_PAUSE_SECONDS * 2 ^ attempt
+    local pause = call and call:retry_after() or FIRST_PAUSE_SECONDS * 2 ^ attempt
     local may_retry = (
       advice == "true" and reply.status >= 400 or is_transient and advice ~= "false"
     ) and not (once and reply.unknown)
     if not may_retry or attempt == RETRIES or pause > LONGEST_PAUSE_SECONDS then
       return reply
     end
-    wait(pause, function() end)
+    wait(pause, function()
+      return false
+    end)
   end
   error "unreachable"
 end
@@ -117,7 +121,9 @@ end
 ---@param mark string
 local function kill_strays(settings, mark)
   for _, pause in ipairs(STRAY_PAUSES_SECONDS) do
-    wait(pause, function() end)
+    wait(pause, function()
+      return false
+    end)
     local found = false
     for _, sandbox in
       ipairs(request(settings, "GET", "/v2/sandboxes?metadata=bridgelease%3D" .. mark).json)
@@ -153,10 +159,12 @@ function api.create(settings, seconds)
   elseif reply.unknown or (reply.status or 300) < 300 then
     kill_strays(settings, mark)
   end
+  if (reply.status or 300) < 300 then
+    return nil, "cannot create an E2B sandbox: the reply names none"
+  end
   local causes = {
     [403] = ('the template "%s" is not open to this key: '):format(settings.template),
     [404] = ('there is no template "%s": '):format(settings.template),
-    [429] = "the quota or rate limit is reached: ",
   }
   return nil,
     ("cannot create an E2B sandbox: %s%s"):format(causes[reply.status] or "", reply.problem)
@@ -166,13 +174,14 @@ end
 ---@param settings bridge.E2bConfig
 ---@param id string
 ---@param seconds number
----@return table? sandbox
+---@return table? sandbox with `was_paused`
 ---@return string? error
 ---@return "expired"?
 function api.connect(settings, id, seconds)
   local reply =
     post_to_either(settings, ("/sandboxes/%s/connect"):format(id), { timeout = math.ceil(seconds) })
   if reply.status == 200 or reply.status == 201 then
+    reply.json.was_paused = reply.status == 201
     return reply.json
   elseif reply.status == 404 or reply.status == 409 then
     return nil, ("the E2B sandbox %s has expired or been killed"):format(id), "expired"
@@ -180,11 +189,17 @@ function api.connect(settings, id, seconds)
   return nil, ("cannot resume the E2B sandbox %s: %s"):format(id, reply.problem)
 end
 
+---Whether it was created for reuse.
 ---@param settings bridge.E2bConfig
 ---@param id string
----@return bridge.E2bReply
-function api.inspect(settings, id)
-  return request(settings, "GET", "/sandboxes/" .. id)
+---@return boolean?
+---@return string? error
+function api.is_reusable(settings, id)
+  local reply = request(settings, "GET", "/sandboxes/" .. id)
+  if reply.status ~= 200 and reply.status ~= 404 then
+    return nil, ("cannot inspect the sandbox %s: %s"):format(id, reply.problem)
+  end
+  return type(reply.json.metadata) == "table" and reply.json.metadata.bridgereuse == "true"
 end
 
 ---@param settings bridge.E2bConfig
@@ -195,7 +210,8 @@ function api.pause(settings, id)
   local reply = request(settings, "POST", ("/sandboxes/%s/pause"):format(id), {})
   if
     reply.status == 204
-    or reply.status == 409 and api.inspect(settings, id).json.state == "paused"
+    or reply.status == 409
+      and request(settings, "GET", "/sandboxes/" .. id).json.state == "paused"
   then
     return true
   end

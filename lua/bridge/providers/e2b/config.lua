@@ -51,7 +51,7 @@ function config.read(options)
   local sandbox_url = trim(options.sandbox_url) or trim(os.getenv "E2B_SANDBOX_URL")
   local api, api_problem =
     parse_url(trim(options.api_url) or trim(os.getenv "E2B_API_URL") or "https://api." .. domain)
-  local envd, envd_problem = parse_url(sandbox_url or "https://" .. domain)
+  local envd, envd_problem = parse_url(sandbox_url or ("https://" .. domain))
   if options.template and not trim(options.template) then
     return nil, config.BLANK_TEMPLATE
   elseif not api_key or api_key:find "%c" then
@@ -71,6 +71,17 @@ function config.read(options)
     api = api,
     envd = sandbox_url and envd,
   }
+end
+
+---@param settings bridge.E2bConfig
+---@param variables table<string, string|false>
+---@return string? error
+function config.find_key(settings, variables)
+  for name, value in pairs(variables) do
+    if value and config.trim(value) == settings.api_key then
+      return name .. " would carry the E2B API key into the sandbox"
+    end
+  end
 end
 
 return config

@@ -1,5 +1,6 @@
--- Processes in an E2B sandbox, through its daemon envd and the Connect protocol. No call here is
--- repeated once it may have arrived: a command would run twice, or get its input twice.
+-- Processes in an E2B sandbox, through its daemon envd and the Connect protocol. Start and
+-- SendInput are never repeated once they may have arrived: a command would run twice, or get its
+-- input twice.
 
 local background = require "bridge.background"
 local core = require "bridge.core"
@@ -13,7 +14,10 @@ local CALL_SECONDS = 30
 local INPUT_SECONDS = 600 -- SendInput answers only once the process has read enough
 local KEEPALIVE_SECONDS = 5
 local SILENT_SECONDS = 2 * KEEPALIVE_SECONDS + 2
-local CONNECT_TRIES = 3
+local TRIES = 3
+local LONGEST_PAUSE_SECONDS = 5
+local HEALTH_SECONDS = 3
+local WIND_DOWN_SECONDS = 5
 local INPUT_PIECE_BYTES = 512 << 10
 local MAX_FRAME_BYTES = 1 << 20
 local CLOSING_FRAME = 2
@@ -30,9 +34,11 @@ local SIGNALS = {
 ---@class bridge.Envd
 ---@field id string
 ---@field address bridge.Address
----@field headers table<string, string>
+---@field headers table<string, string?>
 ---@field processes table<bridge.EnvdProcess, true> whose streams are open
 ---@field closed? boolean
+---@field gone? string says so, once the proxy has found no running sandbox
+---@field package signalling integer signals under way
 local Envd = {}
 Envd.__index = Envd
 
@@ -49,7 +55,7 @@ Process.__index = Process
 ---@param id string
 ---@return bridge.Envd
 function Envd.new(id)
-  return setmetatable({ id = id, processes = {} }, Envd)
+  return setmetatable({ id = id, processes = {}, signalling = 0 }, Envd)
 end
 
 ---Takes the address and the token from a reply to create or connect.
@@ -61,6 +67,7 @@ function Envd:learn(settings, sandbox)
   local host = OWN_DOMAINS[domain] and "sandbox." .. domain
     or ("%s-%s.%s"):format(PORT, self.id, domain)
   local minor = tonumber(tostring(sandbox.envdVersion):match "^0%.(%d+)%.")
+  self.gone = nil
   self.address = settings.envd or assert(parse_url("https://" .. host))
   self.headers = {
     ["e2b-sandbox-id"] = self.id,
@@ -73,18 +80,48 @@ function Envd:learn(settings, sandbox)
   }
 end
 
----@param json any an error in either of envd's forms
----@param status integer
+---@param json any an error of envd's or of the proxy's
 ---@return string
-function Envd:describe(json, status)
-  local message = type(json) == "table"
-      and type(json.message) == "string"
-      and json.message:sub(1, 300)
+local function message_of(json)
+  return type(json) == "table" and type(json.message) == "string" and json.message:sub(1, 300)
     or "no message"
-  if status == 502 and not (type(json) == "table" and json.port) then
-    return ("the E2B sandbox %s has expired, or was paused or killed"):format(self.id)
+end
+
+---"declined" is envd's own last word. After "unsent", nothing has happened; after "unknown", it may.
+---@alias bridge.EnvdFailure "declined"|"gone"|"unsent"|"unknown"
+
+---@param request bridge.HttpRequest
+---@param seconds number
+---@return bridge.HttpCall?
+---@return string? error
+---@return bridge.EnvdFailure?
+---@return number? pause that the server asks for
+function Envd:send(request, seconds)
+  if self.closed then
+    return nil, "the lease has been released", "gone"
   end
-  return ("envd said: %s (status %d)"):format(message, status)
+  for name, value in pairs(self.headers) do
+    request.headers[name] = value
+  end
+  local call, problem, sent = http.start(self.address, request, seconds)
+  if not call then
+    return nil,
+      ("cannot reach %s: %s"):format(self.address.origin, problem),
+      sent and "unknown" or "unsent"
+  elseif call.status < 300 then
+    return call
+  end
+  local json = core.json.decode(call:read_all(seconds) or "")
+  json = type(json) == "table" and json or {}
+  call:close()
+  if call.status == 502 and json.sandboxId and not json.port then
+    self.gone = ("the E2B sandbox %s has expired, or was paused or killed"):format(self.id)
+    return nil, self.gone, "gone"
+  end
+  return nil,
+    ("envd said: %s (status %d)"):format(message_of(json), call.status),
+    type(json.code) == "string" and "declined" or call.status == 429 and "unsent" or "unknown",
+    call:retry_after()
 end
 
 ---@param method string
@@ -93,29 +130,23 @@ end
 ---@param seconds number
 ---@return bridge.HttpCall?
 ---@return string? error
+---@return bridge.EnvdFailure?
 function Envd:post(method, headers, body, seconds)
-  for name, value in pairs(self.headers) do
-    headers[name] = value
-  end
   local request =
     { method = "POST", target = "/process.Process/" .. method, headers = headers, body = body }
-  local call, problem, sent
-  for try = 1, CONNECT_TRIES do
-    if self.closed then
-      return nil, "the lease has been released"
-    end
-    call, problem, sent = http.start(self.address, request, seconds)
-    if call or sent then
+  local call, problem, failure, pause
+  for try = 1, TRIES do
+    call, problem, failure, pause = self:send(request, seconds)
+    pause = pause or try / 10
+    local is_safe = failure == "unsent" or failure == "unknown" and method == "CloseStdin"
+    if not is_safe or try == TRIES or pause > LONGEST_PAUSE_SECONDS then
       break
     end
-    wait(try / 10, function() end)
+    wait(pause, function()
+      return false
+    end)
   end
-  if not call or call.status == 200 then
-    return call, problem and ("cannot reach %s: %s"):format(self.address.origin, problem)
-  end
-  local json = core.json.decode(call:read_all(CALL_SECONDS) or "")
-  call:close()
-  return nil, self:describe(json, call.status)
+  return call, problem, failure
 end
 
 ---@param method string
@@ -123,13 +154,23 @@ end
 ---@param seconds number
 ---@return true?
 ---@return string? error
+---@return bridge.EnvdFailure?
 function Envd:unary(method, message, seconds)
-  local call <close>, problem =
+  local call <close>, problem, failure =
     self:post(method, { ["content-type"] = "application/json" }, core.json.encode(message), seconds)
   if call then
     call:read_all(CALL_SECONDS)
   end
-  return call and true, problem
+  return call and true, problem, failure
+end
+
+---A pause or an expiry breaks a stream without a word.
+---@param problem string?
+---@return string
+function Envd:explain_break(problem)
+  local _call <close> =
+    self:send({ method = "GET", target = "/health", headers = {} }, HEALTH_SECONDS)
+  return self.gone or ("envd's stream broke: %s"):format(problem or "it ended early")
 end
 
 ---@alias bridge.OnOutput fun(name: "stdout"|"stderr", bytes: string) it may wait, which holds the process up
@@ -175,7 +216,7 @@ local function read_events(process, call, on_output)
     elseif #text - at + 1 < 5 + size then
       local piece, problem = call:read(SILENT_SECONDS)
       if not piece then
-        return "envd's stream broke: " .. (problem or "it ended early")
+        return not (process.over or process.exit) and process.envd:explain_break(problem) or nil
       end
       text, at = text:sub(at) .. piece, 1
     else
@@ -185,7 +226,8 @@ local function read_events(process, call, on_output)
         return "envd sent a frame that is not JSON"
       elseif flags == CLOSING_FRAME then
         call:read(1) -- its end, so that the connection can be used again
-        return process.envd:describe(message.error or { message = "the stream closed early" }, 200)
+        return message.error and "envd said: " .. message_of(message.error)
+          or "envd's stream closed early"
       end
       take_event(process, type(message.event) == "table" and message.event or {}, on_output)
     end
@@ -219,7 +261,6 @@ function Envd:start(command, on_output)
   return process
 end
 
----Call it before a pause: a stream that is open across one can silence its process afterwards.
 function Envd:close()
   self.closed = true
   for process in pairs(self.processes) do
@@ -227,9 +268,21 @@ function Envd:close()
   end
 end
 
+---Closes, for a sandbox that will be used again. A signal that is under way still arrives, and no
+---stream stays open: one that is open across a pause can silence its process afterwards.
+function Envd:wind_down()
+  wait(WIND_DOWN_SECONDS, function()
+    return self.signalling == 0
+  end)
+  self:close()
+  wait(WIND_DOWN_SECONDS, function()
+    return not next(self.processes)
+  end)
+end
+
 ---@return integer? pid
 function Process:await_start()
-  wait(CONNECT_TRIES * CALL_SECONDS, function()
+  wait(TRIES * CALL_SECONDS, function()
     return self.pid or self.over
   end)
   return self.pid
@@ -239,30 +292,49 @@ end
 ---@param bytes string
 ---@return true?
 ---@return string? error
+---@return bridge.EnvdFailure?
 function Process:write(bytes)
   for at = 1, #bytes, INPUT_PIECE_BYTES do
     if not self:await_start() or self.over then
-      return nil, self.problem or "the process has ended"
+      return nil, self.problem or "the process has ended", "declined"
     end
     local input = { stdin = core.base64.encode(bytes:sub(at, at + INPUT_PIECE_BYTES - 1)) }
-    local sent, problem =
+    local sent, problem, failure =
       self.envd:unary("SendInput", { process = { pid = self.pid }, input = input }, INPUT_SECONDS)
     if not sent then
-      return nil, problem
+      return nil, problem, failure
     end
   end
   return true
 end
 
+---@return string? error
+---@return bridge.EnvdFailure?
 function Process:close_input()
   if self:await_start() and not self.over then
-    self.envd:unary("CloseStdin", { process = { pid = self.pid } }, CALL_SECONDS)
+    return select(2, self.envd:unary("CloseStdin", { process = { pid = self.pid } }, CALL_SECONDS))
   end
+end
+
+---Gives it all of its input, and returns at once. Input that it does not read is no error. Input that
+---was lost on the way is one, and its stdin then stays open, or it would take a part for the whole.
+---@param bytes string
+function Process:feed(bytes)
+  background.start(function()
+    local _, problem, failure = self:write(bytes)
+    if not problem then
+      problem, failure = self:close_input()
+    end
+    if problem and failure ~= "declined" then
+      self:detach("cannot deliver the command's input: " .. problem)
+    end
+  end)
 end
 
 ---Signals its group. The pid is the fallback, for when setsid has not taken effect yet.
 ---@param name "TERM"|"KILL"
 function Process:signal(name)
+  self.envd.signalling = self.envd.signalling + 1
   if self:await_start() then
     local to_group = 'kill -s "$0" -- "-$1"'
     local script = self.exit and to_group
@@ -276,6 +348,7 @@ function Process:signal(name)
     end)
     killer:detach "it took too long"
   end
+  self.envd.signalling = self.envd.signalling - 1
 end
 
 ---Closes its stream. The process itself goes on.

@@ -1,6 +1,6 @@
 -- Runs one command through envd to its end, and gathers its output.
 
-local background = require "bridge.background"
+local control = require "bridge.providers.remote.control"
 local wait = require "bridge.wait"
 
 local execution = {}
@@ -8,8 +8,8 @@ local execution = {}
 local MAX_OUTPUT_BYTES = 32 << 20
 local GRACE_SECONDS = 3
 
----Shell that runs "$@" after the login profile.
-execution.LOGIN = [["$(command -v bash || echo sh)" -lc 'exec "$@"' sh]]
+---Shell that runs "$@" after the login profile, in the same folder wherever the profile goes.
+execution.LOGIN = [["$(command -v bash || echo sh)" -lc 'cd -- "$0" && exec "$@"' "$PWD"]]
 
 ---@class bridge.ExecutionResult
 ---@field code? integer
@@ -28,19 +28,22 @@ execution.LOGIN = [["$(command -v bash || echo sh)" -lc 'exec "$@"' sh]]
 function execution.after_login(argv, cwd, env)
   local carried, steps =
     { BRIDGE_CWD = cwd }, { 'cd -- "$BRIDGE_CWD" || exit 126', "unset BRIDGE_CWD" }
+  local removals, settings = "", ""
   for name, value in pairs(env) do
-    local stand_in = "BRIDGE_VALUE_" .. #steps
-    if not name:find "^[%a_][%w_]*$" then
-      carried[name] = value or nil -- no profile can set such a name
-    elseif value then
-      carried[stand_in], steps[#steps + 1] =
-        value, ('export %s="$%s"; unset %s'):format(name, stand_in, stand_in)
-    else
-      steps[#steps + 1] = "unset " .. name
+    local carrier = "BRIDGE_VALUE_" .. #steps + #removals
+    carried[carrier] = value or nil
+    if name:find "^[%a_][%w_]*$" then
+      steps[#steps + 1] = value and ('export %s="$%s"; unset %s'):format(name, carrier, carrier)
+        or "unset " .. name
+    elseif value then -- a shell drops such a name, so env sets it; -S makes env look the value up
+      removals = ("%s-u %s "):format(removals, carrier)
+      settings = ("%s '%s='${%s}"):format(settings, name:gsub("['\\]", "\\%0"), carrier)
     end
   end
+  steps[#steps + 1] = settings == "" and 'exec "$@"'
+    or ('exec env -S %s "$@"'):format(control.quote(removals .. "--" .. settings))
   local login = 'script=$1; shift; exec "$(command -v bash || echo sh)" -lc "$script" sh "$@"'
-  local words = { "/bin/sh", "-c", login, "sh", table.concat(steps, "\n") .. '\nexec "$@"' }
+  local words = { "/bin/sh", "-c", login, "sh", table.concat(steps, "\n") }
   return { argv = table.move(argv, 1, #argv, #words + 1, words), env = carried, stdin = true }
 end
 
@@ -89,10 +92,7 @@ function execution.run(envd, command, input, seconds)
   local on_output, read = execution.gather(MAX_OUTPUT_BYTES)
   local process = envd:start(command, on_output)
   if input then
-    background.start(function()
-      process:write(input) -- input that the command does not read is no error
-      process:close_input()
-    end)
+    process:feed(input)
   end
   local timed_out = not wait(seconds, function()
     return process.over

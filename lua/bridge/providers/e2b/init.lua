@@ -4,6 +4,7 @@ local Remote = require "bridge.providers.remote"
 local background = require "bridge.background"
 local config = require "bridge.providers.e2b.config"
 local core = require "bridge.core"
+local environment = require "bridge.environment"
 local execution = require "bridge.providers.e2b.execution"
 local lease = require "bridge.lease"
 local wait = require "bridge.wait"
@@ -66,10 +67,7 @@ end
 ---@return bridge.ShellCommand
 function Shell:start(script)
   local command = self:spawn()
-  background.start(function()
-    command.process:write(script)
-    command.process:close_input()
-  end)
+  command.process:feed(script)
   return command
 end
 
@@ -118,8 +116,10 @@ function Shell:start_on(input_fd, output_fd)
 end
 
 ---@class bridge.E2bPlace: bridge.Remote
----@field lease? bridge.Lease
----@field owns_lease boolean
+---@field lease bridge.Lease
+---@field must_release boolean
+---@field undertaker? bridge.core.Process
+---@field lifeline? integer the pipe that the undertaker waits on
 local Place = setmetatable({}, { __index = Remote })
 Place.__index = Place
 
@@ -129,28 +129,76 @@ Place.__index = Place
 ---@return string? error
 ---@return bridge.Fault?
 function Place:start(agent, job)
-  for name, value in pairs(job.env) do
-    if value == self.lease.settings.api_key then
-      return nil, name .. " would carry the E2B API key into the sandbox", "spec"
-    end
+  local problem = config.find_key(self.lease.settings, job.env)
+  if problem then
+    return nil, problem, "spec"
   end
   return Remote.start(self, agent, job)
 end
 
----A lease that was named stays as it is, for its owner to release.
+---@return string?
+function Place:failure()
+  local failure = Remote.failure(self)
+  return failure and self.lease.envd.gone or failure
+end
+
+---A shell here waits for the end of a pipe that only bridge holds, and then runs `bridge lease`.
+---@param program string bridge's executable
+function Place:release_if_killed(program)
+  if not self.must_release then
+    return
+  end
+  local held, variables = self.lease, {}
+  for name, value in pairs(core.system.environment()) do
+    variables[name] = (name:find "^E2B_" or name:find "^SSL_CERT_") and value or nil
+  end
+  local action = held.settings.reuse and "release --reuse" or "destroy"
+  local script = ('read -r line; exec "$0" lease %s "$1" --sandbox e2b >/dev/null 2>&1'):format(
+    action
+  )
+  local theirs, ours = assert(core.system.pipe())
+  self.lifeline = ours
+  self.undertaker = core.process.start {
+    argv = { "/bin/sh", "-c", script, program, held.id },
+    env = environment.as_list(variables),
+    fds = { theirs, "pipe", "pipe" },
+    own_group = true,
+  }
+  core.system.close(theirs)
+end
+
 ---@return string? error
 function Place:close()
-  local held = self.lease
+  local held, state, problem = self.lease, nil, nil
+  background.chores[self] = nil
   Remote.close(self)
-  self.lease = nil
-  if not (held and self.owns_lease) then
-    return held and held.envd:close()
+  if self.must_release then
+    state, problem = held:release()
+  else
+    held.envd:wind_down()
   end
-  local state, problem = held:release()
   if state == "stopped" then
     core.system.log("the sandbox is paused; use it again with --lease " .. held.id)
   end
+  if self.undertaker then
+    self.undertaker:close()
+  end
+  if self.lifeline then
+    core.system.close(self.lifeline)
+  end
+  self.must_release, self.undertaker, self.lifeline = false, nil, nil
   return problem
+end
+
+---The queue takes a failed command for a passing fault, and would go on trying.
+---@param place bridge.E2bPlace
+---@return number
+local function notice_loss(place)
+  local gone, connection = place.lease.envd.gone, place.connection
+  if gone and connection and not connection.link:status().failure then
+    connection.link:fail(gone)
+  end
+  return math.huge
 end
 
 ---@param spec bridge.SandboxSpec
@@ -181,8 +229,12 @@ function Place.open(spec)
   end
   held:keep_until(function() end)
   ---@cast place bridge.E2bPlace
-  shell.lease, place.lease, place.owns_lease = held, held, not spec.lease
-  return setmetatable(place, Place)
+  -- A named sandbox is left as it was found. Left running, one that was paused would soon expire.
+  local reuse = spec.reuse or held.was_paused == true
+  held.settings.reuse = reuse
+  shell.lease, place.lease, place.must_release = held, held, not spec.lease or reuse
+  background.chores[place] = notice_loss
+  return (setmetatable(place, Place))
 end
 
 return Place

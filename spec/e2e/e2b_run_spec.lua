@@ -1,0 +1,196 @@
+-- bridge run --sandbox e2b: the lease around a run, and a sandbox that fails under one.
+
+local bridge = require "spec.support.bridge"
+local fake_api = require "spec.support.api"
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
+local process = require "spec.support.process"
+local processes = require "spec.support.processes"
+local stand_in = require "spec.support.e2b.init"
+
+local guests
+
+--- With a guest that is there already, after the first time.
+local function flags(...)
+  return { "--remote-dir", guests.path, ... }
+end
+
+local function start_family(cloud, ...)
+  local run =
+    cloud:start_sh(processes.family(cloud.sleeper) .. "wait", flags("--grace", "200ms", ...))
+  cloud:await_sleepers(processes.FAMILY_SIZE)
+  return run
+end
+
+local function await_request(cloud, operation)
+  loop.await(function()
+    return cloud:requests(operation)[1]
+  end, operation)
+end
+
+describe("a run on E2B", function()
+  lazy_setup(function()
+    guests = files.scratch()
+  end)
+
+  lazy_teardown(function()
+    guests:close()
+  end)
+
+  for _, transport in ipairs { "http2", "queue" } do
+    it("reaches its door from the workspace, and never sees a key, on " .. transport, function()
+      local cloud <close> = stand_in()
+      local api <close> = fake_api()
+      local code = ("pwd; env; %s; exit 7"):format(bridge.curl "/api/agents/me")
+      local run = cloud:sh(
+        code,
+        { "--policy", "heartbeat.lua", "--upstream", api.url, "--transport", transport }
+      )
+      assert.same({ 7, "" }, { run.code, run.stderr })
+      assert.equal(cloud:sandboxes()[1].home .. "/paperclip-workspace", run.stdout:match "[^\n]*")
+      assert.equal("Bearer " .. bridge.CREDENTIAL, api.requests[1].headers.authorization)
+      assert.not_matches(cloud.KEY, run.stdout, 1, true)
+      for _, request in ipairs(cloud:requests()) do
+        assert.equal(request.plane == "control", request.has_key)
+        assert.is_nil(request.headers["connect-timeout-ms"])
+      end
+      assert.same({ "gone" }, cloud:states())
+    end)
+
+    it("says at once that its sandbox has expired, on " .. transport, function()
+      local cloud <close> = stand_in()
+      local run <close> = start_family(cloud, "--transport", transport)
+      cloud:expire()
+      assert.equal(125, run:wait(15).code)
+      assert.matches("^bridge: the E2B sandbox %w+ has expired[^\n]*\n$", run.stderr)
+    end)
+
+    it("ends its whole tree in a sandbox that lives on, on " .. transport, function()
+      local cloud <close> = stand_in()
+      local id = cloud:lease("acquire").json.id
+      local run <close> = start_family(cloud, "--lease", id, "--transport", transport)
+      run:kill "sigint"
+      run:wait()
+      assert.equal(0, processes.count(cloud.sleeper))
+      local sandbox = cloud:sandboxes()[1]
+      assert.same({ "running", {} }, { sandbox.state, files.list(sandbox.tmp) })
+      assert.near(3600, sandbox.seconds_left, 60)
+    end)
+
+    it("pauses with no stream open, and is paused again after --lease, on " .. transport, function()
+      local cloud <close> = stand_in()
+      local first = cloud:sh("echo kept >notes", flags("--reuse", "--transport", transport))
+      local id =
+        first.stderr:match "^bridge: the sandbox is paused; use it again with %-%-lease (%w+)\n$"
+      assert.equal(
+        "kept\n",
+        cloud:sh("cat notes", flags("--lease", id, "--transport", transport)).stdout
+      )
+      local sandbox = cloud:sandboxes()[1]
+      assert.same({ "paused", 0 }, { sandbox.state, sandbox.stale_streams })
+    end)
+  end
+
+  it("keeps the key out of a variable, and out of an error that repeats it", function()
+    local cloud <close> = stand_in()
+    local run = cloud:sh("true", flags("--env", "E2B_API_KEY"))
+    assert.equal("bridge: E2B_API_KEY would carry the E2B API key into the sandbox\n", run.stderr)
+    cloud:fault { on = "create", status = 400, message = "bad " .. cloud.KEY }
+    assert.matches("bad *** (status 400)", cloud:sh("true").stderr, 1, true)
+  end)
+
+  it("outlives its lifetime by renewing it", function()
+    local cloud <close> = stand_in()
+    assert.equal("late\n", cloud:sh("sleep 4; echo late", flags("--lifetime", "3s")).stdout)
+  end)
+
+  for signal, code in pairs { sigint = 130, sigterm = 143 } do
+    it("releases the lease on " .. signal, function()
+      local cloud <close> = stand_in()
+      local run <close> = start_family(cloud)
+      run:kill(signal)
+      assert.equal(code, run:wait().code)
+      assert.same({ "gone" }, cloud:states())
+    end)
+  end
+
+  it("releases a lease whose create was under way at a Ctrl-C", function()
+    for _, words in ipairs {
+      { "run", "--sandbox", "e2b", "--remote-dir", guests.path, "--", "echo", "ran" },
+      { "lease", "acquire", "--sandbox", "e2b" },
+    } do
+      local cloud <close> = stand_in()
+      cloud:fault { on = "create", delay = 1.5 }
+      local run <close> = cloud:start(words)
+      await_request(cloud, "create")
+      run:kill "sigint"
+      assert.same({ 130, "" }, { run:wait().code, run.stdout })
+      assert.same({ "gone" }, cloud:states())
+    end
+  end)
+
+  it("releases the lease when bridge is killed", function()
+    for state, more in pairs { gone = {}, paused = { "--reuse" } } do
+      local cloud <close> = stand_in()
+      local run <close> = start_family(cloud, table.unpack(more))
+      run:kill "sigkill"
+      await_request(cloud, state == "gone" and "kill" or "pause")
+      assert.same({ state }, cloud:states())
+    end
+  end)
+
+  it("releases the lease after a bad policy, a bad folder and a failed upload", function()
+    local cloud <close> = stand_in()
+    assert.equal(2, cloud:sh("true", { "--policy", "/no/such/policy.lua" }).code)
+    assert.equal(2, cloud:sh("true", flags("--cwd", "/no/such/folder")).code)
+    assert.equal(125, cloud:sh("true", { "--remote-dir", "/dev/null/guests" }).code)
+    assert.same({ "gone", "gone", "gone" }, cloud:states())
+  end)
+
+  it("fails, and names the sandbox, if it cannot be released", function()
+    local cloud <close> = stand_in()
+    cloud:fault { on = "kill", status = 500, times = 99 }
+    local run = cloud:sh("true", flags())
+    assert.equal(125, run.code)
+    assert.matches("cannot kill the sandbox " .. cloud:sandboxes()[1].id, run.stderr)
+  end)
+
+  it("ends the agent when its stream breaks on http2, as output may have been lost", function()
+    local cloud <close> = stand_in()
+    local run <close> = start_family(cloud, "--lease", cloud:lease("acquire").json.id)
+    cloud:break_streams()
+    assert.equal(125, run:wait().code)
+    assert.matches("envd's stream broke", run.stderr)
+    cloud:await_sleepers(0, 5)
+  end)
+
+  it("loses nothing to broken streams and lost replies on the queue", function()
+    local cloud <close> = stand_in()
+    cloud:fault { on = "SendInput", skip = 6, times = 2, after = true, drop = true }
+    local code = "for n in 1 2 3 4 5 6; do echo $n; sleep 0.2; done"
+    local run <close> = cloud:start_sh(code, flags("--transport", "queue"))
+    run:await_output("stdout", "2")
+    cloud:break_streams()
+    assert.same({ 0, "1\n2\n3\n4\n5\n6\n" }, { run:wait().code, run.stdout })
+  end)
+
+  it("tells a stream that has gone silent from a command that is quiet #slow", function()
+    local calm <close> = stand_in()
+    local silent <close> = stand_in()
+    local quiet <close> = calm:start_sh("sleep 14; echo done", flags())
+    local run <close> = start_family(silent)
+    silent:silence_streams()
+    assert.equal(125, run:wait(30).code)
+    assert.matches("silent for 12 s", run.stderr)
+    assert.same({ "gone" }, silent:states())
+    assert.equal("done\n", quiet:wait(30).stdout)
+  end)
+
+  it("passes the manual's own test of the service", function()
+    local cloud <close> = stand_in()
+    local command = files.read("docs/e2b.md"):match "## Testing the live service.-```sh\n(.-)```"
+    cloud.env.PATH = bridge.BUILD .. ":" .. os.getenv "PATH"
+    local run = process.run({ "sh", "-c", command }, { env = cloud.env, seconds = 60 })
+    assert.same({ 0, "403\n" }, { run.code, run.stdout })
+  end)
+end)
