@@ -1,0 +1,45 @@
+-- Reads one repository through GitHub's REST API: its code, issues, pull requests and checks.
+-- Writes, search, GraphQL and the repository's hooks, keys, secrets and alerts are refused.
+--
+--   bridge run --policy github-readonly.lua --var repo=OWNER/NAME -- COMMAND
+
+-- The name becomes part of each rule, where braces would make a parameter of it.
+local repo = var "repo"
+if not repo:find "^[%w_-]+/[%w_.-]+$" then
+  error "--var repo takes OWNER/NAME, in letters, digits, dots, hyphens and underscores"
+end
+
+upstream {
+  url = env("GITHUB_API_URL", "https://api.github.com"),
+  headers = {
+    authorization = secret { env = "GITHUB_TOKEN", prefix = "Bearer " },
+    ["user-agent"] = "bridge", -- GitHub refuses a request without one
+  },
+}
+agent_env { url = "GITHUB_API_URL", token = "GITHUB_TOKEN" }
+
+request_headers { "accept", "if-modified-since", "if-none-match", "x-github-api-version" }
+response_headers {
+  "content-type",
+  "etag",
+  "last-modified",
+  "link", -- its URLs are GitHub's own: ask bridge for ?page=2 instead
+  "retry-after",
+  "x-ratelimit-limit",
+  "x-ratelimit-remaining",
+  "x-ratelimit-reset",
+}
+
+local root = "GET /repos/" .. repo
+allow(root)
+
+for _, area in ipairs {
+  "{code:branches|commits|compare|contents|git|languages|license|readme|releases|tags}",
+  "{work:issues|labels|milestones|pulls}",
+  "{checks:check-runs|check-suites|statuses}",
+  "actions/{checks:jobs|runs|workflows}",
+} do
+  allow(root .. "/" .. area)
+  -- Clients write the slash in a file's or a branch's name as %2F.
+  allow(root .. "/" .. area .. "/{rest...}", { encoded_slash = true })
+end
