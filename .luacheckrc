@@ -1,15 +1,10 @@
 std = "lua54"
 max_line_length = 120
 
-stds.policy = {
-  read_globals = {
-    "accepts", "agent_env", "allow", "deny", "env", "include", "limits", "log", "null", "outcome",
-    "refuse", "request_headers", "response_headers", "secret", "spans", "upstream", "var",
-    "KiB", "MiB", "minutes", "ms", "seconds",
-  },
-}
+stds.bridge_policy = require "docs.editor.luacheck"
 
-files["policies"] = { std = "lua54+policy" }
+files["policies"] = { std = "bridge_policy" }
+files["docs/editor/policy.d.lua"] = { allow_defined_top = true, ignore = { "131" }, max_line_length = false }
 files["spec"] = { std = "lua54+busted" }
 files["**/*.d.lua"] = { unused = false }
 

@@ -15,7 +15,7 @@ test: all
 STYLUA = $(CACHE)/stylua-2.5.2/node_modules/.bin/stylua
 LUA_LS = $(CACHE)/lua-language-server-3.17.1/bin/lua-language-server
 ALL_C = $(shell find csrc spec -name '*.[ch]')
-ALL_LUA = lua policies spec
+ALL_LUA = lua policies spec docs/editor
 TIDIED = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(ALL_C)))
 
 lint-deps: deps $(STYLUA) $(LUA_LS)
@@ -34,6 +34,8 @@ lint: $(TIDIED) $(STYLUA) $(LUA_LS)
 	luacheck --quiet $(ALL_LUA)
 	$(STYLUA) --check $(ALL_LUA)
 	$(LUA_LS) --check=lua --checklevel=Warning --configpath=$(CURDIR)/.luarc.json \
+	  --logpath=$(abspath $(BUILD))/luals --metapath=$(CACHE)/luals-meta
+	$(LUA_LS) --check=policies --checklevel=Warning --configpath=$(CURDIR)/policies/.luarc.json \
 	  --logpath=$(abspath $(BUILD))/luals --metapath=$(CACHE)/luals-meta
 
 $(BUILD)/tidy/%.ok: % $(filter %.h,$(ALL_C)) .clang-tidy

@@ -28,7 +28,8 @@ async function main() {
     for await (const piece of pieces[process.argv[2]]()) console.log(piece);
     return { attempts };
   } catch (error) {
-    return { attempts, status: error.status, outcome: error.error?.outcome };
+    const outcome = error.headers?.get("x-paperclip-bridge-outcome") ?? undefined;
+    return { attempts, status: error.status, outcome };
   }
 }
 

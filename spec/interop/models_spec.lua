@@ -63,8 +63,10 @@ local function serve(call, transport)
     { env = call.env }
   )
   local door = bridge.attach(call.host, ready)
-  call.agent =
-    process.start({ "node", PROGRAM, call.name }, { env = environment(call.name, door.url, door.token) })
+  call.agent = process.start(
+    { "node", PROGRAM, call.name },
+    { env = environment(call.name, door.url, door.token) }
+  )
 end
 
 local function ending(call)

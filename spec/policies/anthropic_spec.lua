@@ -6,22 +6,30 @@ describe("anthropic.lua", function()
   local policy = testing.load("anthropic.lua", {}, {})
 
   it("lets an agent call a model, count tokens and list models", function()
-    shipped.assert_each(policy, nil, [[
+    shipped.assert_each(
+      policy,
+      nil,
+      [[
       POST /v1/messages
       POST /v1/messages?beta=true
       POST /v1/messages/count_tokens
       GET /v1/models?limit=5
       GET /v1/models/some-model
-    ]])
+    ]]
+    )
   end)
 
   it("refuses files, batches and administration", function()
-    shipped.assert_each(policy, 403, [[
+    shipped.assert_each(
+      policy,
+      403,
+      [[
       GET /v1/files
       POST /v1/messages/batches
       GET /v1/organizations/api_keys
       DELETE /v1/models/some-model
-    ]])
+    ]]
+    )
   end)
 
   it("takes a prompt that is larger than the default limit", function()

@@ -6,7 +6,10 @@ describe("github-readonly.lua", function()
   local policy = testing.load("github-readonly.lua", { repo = "acme/site.js" }, {})
 
   it("reads the repository's code, issues, pull requests and checks", function()
-    shipped.assert_each(policy, nil, [[
+    shipped.assert_each(
+      policy,
+      nil,
+      [[
       GET /repos/acme/site.js
       GET /repos/acme/site.js/contents/src/main.c?ref=next
       GET /repos/acme/site.js/contents/src%2Fmain.c
@@ -14,11 +17,15 @@ describe("github-readonly.lua", function()
       GET /repos/acme/site.js/issues?page=2
       HEAD /repos/acme/site.js/pulls/7/files
       GET /repos/acme/site.js/actions/runs/1/jobs
-    ]])
+    ]]
+    )
   end)
 
   it("refuses writes, other repositories and the repository's settings", function()
-    shipped.assert_each(policy, 403, [[
+    shipped.assert_each(
+      policy,
+      403,
+      [[
       POST /repos/acme/site.js/issues
       PUT /repos/acme/site.js/contents/a
       DELETE /repos/acme/site.js
@@ -32,14 +39,19 @@ describe("github-readonly.lua", function()
       GET /repos/acme/site.js/hooks
       GET /repos/acme/site.js/actions/variables
       GET /repos/acme/site.js/secret-scanning/alerts
-    ]])
+    ]]
+    )
   end)
 
   it("lets no encoded slash lead out of the repository", function()
-    shipped.assert_each(policy, 400, [[
+    shipped.assert_each(
+      policy,
+      400,
+      [[
       GET /repos/acme/site.js/contents/..%2F..%2Fother
       GET /repos/acme/site.js/contents/a%2F%2E%2E%2F%2E%2E%2Fhooks
-    ]])
+    ]]
+    )
   end)
 
   it("does not load with a name that could be read as a pattern", function()

@@ -6,7 +6,10 @@ describe("openai.lua", function()
   local policy = testing.load("openai.lua", {}, {})
 
   it("lets an agent call a model and list models", function()
-    shipped.assert_each(policy, nil, [[
+    shipped.assert_each(
+      policy,
+      nil,
+      [[
       POST /responses
       POST /responses/compact
       POST /responses/input_tokens
@@ -15,18 +18,23 @@ describe("openai.lua", function()
       POST /moderations
       GET /models
       GET /models/ft:base:acme::1
-    ]])
+    ]]
+    )
   end)
 
   it("refuses files, stored replies, fine-tuning and administration", function()
-    shipped.assert_each(policy, 403, [[
+    shipped.assert_each(
+      policy,
+      403,
+      [[
       GET /files
       GET /chat/completions
       GET /responses/resp_1
       POST /fine_tuning/jobs
       DELETE /models/some-model
       GET /organization/admin_api_keys
-    ]])
+    ]]
+    )
   end)
 
   it("adds /v1, the key and the operator's project, whichever the agent names", function()

@@ -1,0 +1,144 @@
+---@meta
+-- The policy language, for lua-language-server. Add this folder to "workspace.library".
+
+---@alias policy.Bytes number such as `64 * KiB`
+---@alias policy.Seconds number such as `5 * minutes`
+---@alias policy.SpanName string|fun(request: policy.Request): string
+---@alias policy.Judgement policy.Refusal|boolean
+---@alias policy.Answer policy.Replacement|policy.Response|policy.Refusal
+
+---@class (exact) policy.Request
+---@field method string
+---@field path string as sent, without the query
+---@field params table<string, string> the rule's parameters, decoded
+---@field query table<string, string|string[]> decoded; a repeated name gives a list
+---@field headers table<string, string> those that cross, by lower-case name
+---@field body string
+---@field json fun(): any the decoded body, or nil if there is none
+
+---A held reply, already masked.
+---@class (exact) policy.Response
+---@field status integer
+---@field headers table<string, string> those that cross, by lower-case name
+---@field body string
+---@field json fun(): any the decoded body, or nil if it is not JSON
+
+---What is left out stays as it was.
+---@class (exact) policy.Replacement
+---@field status? integer
+---@field headers? table<string, string>
+---@field body? string
+
+---@class (exact) policy.Refusal
+---@class (exact) policy.Secret
+
+---Media types, each with at most one `*`.
+---@class (exact) policy.Types
+---@field [integer] string
+---@field message? string the text of the 415
+
+---Such as `{ 10, per = minutes }`. Requests beyond it get 429.
+---@class (exact) policy.Rate
+---@field [1] integer
+---@field per policy.Seconds
+
+---@class (exact) policy.RuleOptions
+---@field accepts? policy.Types
+---@field after? fun(request: policy.Request, response: policy.Response): policy.Answer?
+---@field body? policy.Bytes the largest request body; 0 for none
+---@field check? fun(request: policy.Request): policy.Judgement?
+---@field encoded_slash? boolean lets a parameter hold %2F
+---@field rate? policy.Rate
+---@field span? policy.SpanName
+---@field stream? boolean passes each piece of the reply on at once
+---@field timeout? policy.Seconds
+
+---@class (exact) policy.Outcome
+---@field status? integer
+---@field retry? { times?: integer, after?: policy.Seconds } not for "indeterminate"
+---@field upstream_statuses? integer[] for "indeterminate" alone
+
+---Allows a route, such as "GET|POST /api/items/{id}". Options may follow.
+---@param rule string
+---@param options? policy.RuleOptions
+---@return fun(options: policy.RuleOptions)
+function allow(rule, options) end
+
+---Refuses a route, whatever allows it.
+---@param rule string
+function deny(rule) end
+
+---Builds on a shipped policy, or on a file if the name has a slash.
+---@param name string
+function include(name) end
+
+---Where requests go, and the headers that bridge adds to them.
+---@param settings { url?: string, headers?: table<string, string|integer|false|policy.Secret|nil> }
+function upstream(settings) end
+
+---The agent's variables for bridge's address and its token, and those that it gets a copy of.
+---@param names { url?: string, token?: string, pass?: string[] }
+function agent_env(names) end
+
+---The only headers that reach the API.
+---@param names string[]
+function request_headers(names) end
+
+---The only headers that reach the agent.
+---@param names string[]
+function response_headers(names) end
+
+---The types of a request body.
+---@param types policy.Types
+function accepts(types) end
+
+---@param settings { body?: policy.Bytes, timeout?: policy.Seconds, rate?: policy.Rate }
+function limits(settings) end
+
+---What the agent is told when the API's own reply does not come.
+---@param name "not_sent"|"read_failed"|"indeterminate"
+---@param options? policy.Outcome
+---@return fun(options: policy.Outcome)
+function outcome(name, options) end
+
+---@param names { request?: policy.SpanName, failure?: string }
+function spans(names) end
+
+---A credential for `upstream.headers`. Lua never sees its value.
+---@param source { env?: string, file?: string, prefix?: string }
+---@return policy.Secret
+function secret(source) end
+
+---The text of `--var NAME=VALUE`. With neither a value nor a default, a load error.
+---@generic Default
+---@param name string
+---@param default? Default
+---@return string|Default
+function var(name, default) end
+
+---A variable's text, or the default if it is unset or empty.
+---@param name string
+---@param default? string
+---@return string?
+function env(name, default) end
+
+---For a hook to return.
+---@param status integer from 400 to 599
+---@param message? string
+---@return policy.Refusal
+---@nodiscard
+function refuse(status, message) end
+
+---Writes a line to bridge's stderr.
+---@param ... any
+function log(...) end
+
+---JSON's null, as `json()` gives it.
+---@type lightuserdata
+null = nil
+
+KiB = 1024
+MiB = 1024 * 1024
+ms = 0.001
+seconds = 1
+minutes = 60
