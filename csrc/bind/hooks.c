@@ -191,7 +191,13 @@ static bool after(void *source, const route_t *route, const request_t *request,
                   const reply_t *reply, reply_t *replacement, buffer_t *body) {
   call_t call = {
       .hook = route->rule->after, .reply = reply, .replacement = replacement, .body = body};
-  return enter(source, run_after, &call, route, request) && replacement->status;
+  script_t *script = source;
+  if (enter(script, run_after, &call, route, request)) return replacement->status != 0;
+  /* Nobody else hears of it: the agent gets the API's reply, not a 400. */
+  if (script->json_problem.size)
+    log_limited("%s: a hook failed: %.*s", route->rule->where.data,
+                SLICE_ARGS(script->json_problem));
+  return false;
 }
 
 const policy_hooks_t script_hooks = {check, name_span, after, script_close};

@@ -106,6 +106,7 @@ void audit_close(audit_t *audit) {
   if (!worker) return;
   audit->worker = NULL;
   worker_close(worker);
+  if (audit_is_behind(audit)) report(audit, "the disk did not take the last ones in time");
   alarm_cancel(audit->loop, &audit->flush_alarm);
   buffer_free(&audit->lines);
   close(audit->fd);

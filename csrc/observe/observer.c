@@ -65,18 +65,30 @@ static void audit_event(observer_t *observer, const event_t *event, uint64_t now
   buffer_append(out, SLICE("}\n"));
 }
 
-/* Only printable ASCII, with no query, and no token that the agent may have put there. */
-static slice_t shown_path(exchange_t *exchange) {
-  slice_t path = exchange->request.target.path;
-  const char *token = exchange->relay->token;
-  bool has_token = token && slice_find(path, slice_of(token)) >= 0;
-  if (!exchange->request.flaw.status && !has_token) return path;
-  path = arena_copy(&exchange->arena, slice_cut(&path, '?'));
-  char *bytes = (char *)path.data;
-  for (size_t i = 0; i < path.size; i++)
-    if (bytes[i] < ' ' || bytes[i] > '~') bytes[i] = '?';
-  if (has_token) mask_apply(&(mask_t){&(slice_t){token, strlen(token)}, 1}, bytes, path.size);
-  return path;
+static bool is_printable(char byte) { return byte >= ' ' && byte <= '~'; }
+
+/* The agent's text as printable ASCII, with no query, and no token that it may have put there. */
+static slice_t shown(exchange_t *exchange, slice_t given) {
+  slice_t text = slice_cut(&given, '?');
+  slice_t token = slice_of(exchange->relay->token ? exchange->relay->token : "");
+  bool has_token = token.size && slice_find(text, token) >= 0;
+  size_t plain = 0;
+  while (plain < text.size && is_printable(text.data[plain])) plain++;
+  if (plain == text.size && !has_token) return text;
+  text = arena_copy(&exchange->arena, text);
+  char *bytes = (char *)text.data;
+  for (size_t i = plain; i < text.size; i++)
+    if (!is_printable(bytes[i])) bytes[i] = '?';
+  if (has_token) mask_apply(&(mask_t){&token, 1}, bytes, text.size);
+  return text;
+}
+
+/* A hook sees only what the policy has judged, which has a token and filtered headers. */
+static slice_t name_unsent(exchange_t *exchange, const event_t *event) {
+  bool was_judged = exchange->route || event->status == 403;
+  if (!was_judged || exchange->request.method_index < 0) return SLICE("HTTP");
+  return verdict_span_name(exchange->policy, &exchange->request,
+                           exchange->admitted ? exchange->route : NULL);
 }
 
 /* Named now, while a hook can still see the body. */
@@ -101,12 +113,9 @@ static void trace_exchange(observer_t *observer, exchange_t *exchange, const eve
                  SPAN_CLIENT,         now_ns - event->duration_ns, now_ns,
                  event->code};
   if (!span.id.size) {
-    bool is_readable = exchange->request.method.size && !exchange->request.flaw.status;
     trace_new_span_id(trace, id);
     span.id = slice_of(id);
-    span.name = is_readable ? verdict_span_name(exchange->policy, &exchange->request,
-                                                exchange->admitted ? exchange->route : NULL)
-                            : SLICE("HTTP");
+    span.name = name_unsent(exchange, event);
   }
   if (!span.error && event->status >= 500) span.error = "";
   bool was_short = trace->spans.size < SPAN_BATCH_BYTES;
@@ -142,8 +151,8 @@ static void on_over(exchange_t *exchange) {
   uint64_t now_ns = time_of_day_ns();
   event_t event = {
       .policy = exchange->policy->name,
-      .method = exchange->request.method,
-      .path = shown_path(exchange),
+      .method = shown(exchange, exchange->request.method),
+      .path = shown(exchange, exchange->request.target.path),
       .rule = exchange->route ? exchange->route->rule->where : SLICE(""),
       .denied = denied,
       .status = answer ? answer->status : 0,

@@ -6,6 +6,7 @@ local exit = require "bridge.cli.exit"
 
 local MAX_ROUTES = 10000
 local MAX_PATH_BYTES = 1024
+local RESPELT = "another spelling of a route that is listed"
 local METHODS =
   { GET = true, HEAD = true, POST = true, PUT = true, PATCH = true, DELETE = true, OPTIONS = true }
 
@@ -76,7 +77,7 @@ local function learn(lessons, entry)
     route, lessons.size =
       { policy = policy, method = entry.method, pattern = pattern, count = 0 }, lessons.size + 1
   elseif route.pattern ~= pattern then
-    return "another spelling of a route that is listed"
+    return RESPELT
   end
   lessons.routes[key], route.count = route, route.count + 1
 end
@@ -86,8 +87,10 @@ local function print_rules(lessons)
   local keys, policy = {}, nil
   for key, route in pairs(lessons.routes) do
     local get = route.method == "HEAD" and lessons.routes[key:gsub("HEAD$", "GET")]
-    if get then
+    if get and get.pattern == route.pattern then
       get.count = get.count + route.count -- GET covers HEAD
+    elseif get then
+      lessons.skipped[RESPELT] = (lessons.skipped[RESPELT] or 0) + route.count
     end
     keys[#keys + 1] = not get and key or nil
   end

@@ -247,6 +247,9 @@ function statements.allow(unit, text, given)
   local rule = add_rule(unit, text, false)
   return with_options(given, function(options)
     rule.options = rule_options(options, "allow")
+    if rule.options.after and rule.options.stream then
+      fail "after sees only a held reply, so it cannot go with stream = true"
+    end
   end)
 end
 
