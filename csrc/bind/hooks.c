@@ -135,12 +135,25 @@ static int run_span(lua_State *L) {
   return 0;
 }
 
+/* (for JSON): a body is copied into Lua only on demand, and for JSON only as far as that is read.
+ */
+static int reply_body_text(lua_State *L) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &current_request_key);
+  if (!lua_rawequal(L, -1, lua_upvalueindex(1))) return luaL_error(L, "that response is over");
+  const reply_t *reply = lua_touserdata(L, lua_upvalueindex(2));
+  size_t limit = lua_toboolean(L, 1) ? MAX_HOOK_JSON_BYTES + 1 : SIZE_MAX;
+  bind_push_slice(L, slice_take(body_slice(reply->body), limit));
+  return 1;
+}
+
 static int run_after(lua_State *L) {
   call_t *call = lua_touserdata(L, 1);
   push_call(L, "after", call->hook);
   lua_pushinteger(L, call->reply->status);
   bind_push_headers(L, &call->reply->headers);
-  bind_push_slice(L, body_slice(call->reply->body));
+  lua_pushvalue(L, -3);
+  lua_pushlightuserdata(L, (void *)call->reply);
+  lua_pushcclosure(L, reply_body_text, 2);
   lua_call(L, 5, 3);
   if (lua_isnil(L, -3)) return 0;
   int status = bind_check_int(L, -3);
@@ -160,6 +173,7 @@ static bool enter(script_t *script, lua_CFunction function, call_t *call, const 
   script->request = request;
   script->route = route;
   script->json_problem = SLICE("");
+  size_t memory_before = script->memory;
   const char *error = script_call(script, function, call, hook_allowance);
   if (script_is_spent(script)) script->json_problem = SLICE("");
   if (error && !script->json_problem.size)
@@ -168,6 +182,8 @@ static bool enter(script_t *script, lua_CFunction function, call_t *call, const 
   script->request = NULL;
   lua_pushboolean(script->L, false); /* the key exists, so this allocates nothing */
   lua_rawsetp(script->L, LUA_REGISTRYINDEX, &current_request_key);
+  /* Copies of bodies are outside the byte budget, so they must not wait for the collector. */
+  if (script->memory > memory_before + MIB) lua_gc(script->L, LUA_GCCOLLECT);
   return !error;
 }
 

@@ -73,14 +73,18 @@ local replacement_fields = values.fields {
 ---@param request table
 ---@param status integer
 ---@param headers table<string, string>
----@param body string
+---@param read_body fun(for_json: boolean): string
 ---@return integer? status of a replacement
 ---@return string[]? headers names and values in turn
 ---@return string? body
-function hooks.after(hook, request, status, headers, body)
-  local response = { status = status, headers = headers, body = body }
+function hooks.after(hook, request, status, headers, read_body)
+  local response = setmetatable({ status = status, headers = headers }, {
+    __index = function(self, key)
+      return key == "body" and rawset(self, key, read_body(false)).body or nil
+    end,
+  })
   function response.json()
-    return native.json.decode(body)
+    return native.json.decode(read_body(true))
   end
   local result = call(hook, request, response)
   local refusal = refusals[result]
@@ -95,7 +99,7 @@ function hooks.after(hook, request, status, headers, body)
     lines[#lines + 1] = values.header_name(name, "a header's name")
     lines[#lines + 1] = values.header_value(value, "the header " .. name)
   end
-  return replacement.status or status, lines, replacement.body or body
+  return replacement.status or status, lines, replacement.body or read_body(false)
 end
 
 ---@param body string
