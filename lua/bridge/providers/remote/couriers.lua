@@ -30,6 +30,7 @@ local MAX_RUNNING = 4
 ---@field running bridge.Courier[] oldest first
 ---@field latest? bridge.Courier while it runs
 ---@field last_good number
+---@field last_size integer of the latest batch that came back
 ---@field trouble string
 ---@field backoff number
 ---@field poll_at number
@@ -67,7 +68,8 @@ function Couriers:dispatch()
     math.min(is_busy and BUSY_WAIT_SECONDS or IDLE_WAIT_SECONDS, self.shell.timeout / 2)
   local batch = self.link:write_batch(math.floor(patience * 1000))
   local command, problem = self.shell:start(control.script(nonce, self:body(nonce, batch)))
-  self.news_since, self.send_at = nil, now + #batch * SECONDS_PER_BYTE
+  -- Couriers that overlap carry the same bytes, both ways, so a laden one gets a head start.
+  self.news_since, self.send_at = nil, now + (#batch + self.last_size) * SECONDS_PER_BYTE
   if not command then
     return self:back_off(problem --[[@as string]])
   end
@@ -87,7 +89,7 @@ function Couriers:receive(courier, result)
     self.link:fail "the guest is gone"
   elseif said.batch and self.link:read_batch(said.batch) then
     self.last_good, self.backoff, self.send_at = core.loop.clock(), 0, 0
-    self.poll_at = self.last_good + REPLY_SECONDS
+    self.poll_at, self.last_size = self.last_good + REPLY_SECONDS, #said.batch
   elseif was_latest then
     self:back_off(result and control.reason(result) or "a command hung")
   end
@@ -135,6 +137,7 @@ function Couriers.open(shell, guest, socket)
     socket = socket,
     running = {},
     last_good = core.loop.clock(),
+    last_size = 0,
     trouble = "each has hung",
     backoff = 0,
     poll_at = 0,
