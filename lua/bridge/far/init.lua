@@ -51,10 +51,10 @@ function roles.depot(folder)
   temporary.remove(folder)
 end
 
----Takes the batch on stdin to the depot, and prints the one that it gets back.
+---Takes the line on stdin to the depot, and prints the one that it gets back.
 function roles.courier(nonce, socket)
   local batch = io.stdin:read(MAX_BATCH_TEXT_BYTES) or ""
-  local answer, problem, name = core.link.visit_depot(socket, batch:match "^[^\n]*")
+  local answer, problem, name = core.link.visit_depot(socket, batch:sub(1, -2))
   if name == "ECONNREFUSED" then -- the depot was killed
     temporary.remove(socket:match "^(.*)/")
   end

@@ -28,8 +28,6 @@ local control = {}
 local TRIES = 3
 local FIRST_PAUSE_SECONDS = 0.1
 local MAX_REASON_BYTES = 600
--- The frontier keeps the match linear on a long word with no end of line.
-local REPORT_LINE = "^(%l+)%f[%L] ?([^\r\n]*)\r?\n()"
 
 -- How often to look at a command whose end may not wake the loop.
 control.GLANCE_SECONDS = 0.25
@@ -76,11 +74,14 @@ function control.read_report(nonce, output)
   local report, marker, at = {}, "\n" .. nonce .. " ", 1
   while true do
     local _, stop = output:find(marker, at, true)
-    local word, rest, after = output:match(REPORT_LINE, (stop or #output) + 1)
-    if not word then
+    -- Plain searches, because a line may hold megabytes.
+    local line_end = stop and output:find("\n", stop + 1, true)
+    if not line_end then
       return report
     end
-    report[word], at = rest, after - 1
+    local word, start = output:match("^(%l*) ?()", stop + 1)
+    local last = output:sub(line_end - 1, line_end - 1) == "\r" and line_end - 2 or line_end - 1
+    report[word], at = output:sub(start, last), line_end
   end
 end
 
