@@ -44,6 +44,15 @@ for transport, role in pairs { http2 = "link", queue = "depot" } do
       assert.equal(0, far:sh("true", { wrapper = "far; exit 255" }).code)
     end)
 
+    it("Ctrl-C ends the wait for a far side that does not answer", function()
+      local far <close> = new_far(transport)
+      local run <close> = far:start({ "--", "true" }, { wrapper = "exec " .. far.sleeper })
+      far:await_sleepers(1)
+      run:kill "sigint"
+      assert.equal(130, run:wait(10).code)
+      far:await_nothing_left()
+    end)
+
     it("a killed guest is exit 125, and leaves nothing", function()
       local far <close> = new_far(transport)
       local run <close> = start_family(far)

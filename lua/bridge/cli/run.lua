@@ -1,5 +1,6 @@
 local Observation = require "bridge.cli.observation"
 local arguments = require "bridge.cli.arguments"
+local background = require "bridge.background"
 local bridge = require "bridge"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
@@ -64,6 +65,19 @@ local function supervise(launch, doors, signals)
   return type(reason) == "string" and reason or nil
 end
 
+---A chore for the time that it takes to reach a far side, which may be long.
+---@param signals bridge.Signals
+---@return number
+local function give_up_on_signal(signals)
+  for number, trap in pairs(signals.stops) do
+    if trap:take() then
+      background.chores[signals] = nil
+      exit.with(128 + number, "stopped before the far side was ready")
+    end
+  end
+  return math.huge
+end
+
 ---@param given bridge.Arguments
 ---@return bridge.Sandbox
 local function open_sandbox(given)
@@ -103,6 +117,7 @@ return function(given)
   end
   observation:open_audit()
   local vars = policies.vars(given)
+  background.chores[signals] = given.via and give_up_on_signal
   local agent = observation:step("doors", function()
     return exit.unless_fault(box:admit {
       policy = given.policy,
@@ -112,6 +127,7 @@ return function(given)
       queue = given.queue,
     })
   end)
+  background.chores[signals] = nil
   policies.note_surprises(agent.policies, vars)
   local variables = explicit_variables(given, agent.policies)
   local stop = signals:handle(agent.doors)

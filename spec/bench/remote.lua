@@ -1,0 +1,81 @@
+-- Times starts, calls and an upload over a real ssh.
+
+local bridge = require "spec.support.bridge"
+local fake_api = require "spec.support.api"
+local loop = require "spec.support.loop"
+local new_ssh = require "spec.support.ssh"
+local outcome = require "spec.support.outcome"
+local process = require "spec.support.process"
+
+local STARTS = 21
+local CALLS = { http2 = 2000, queue = 100 }
+
+local api, ssh = fake_api(), new_ssh()
+
+local function run(transport, ...)
+  local via = ssh.command .. " box sh"
+  local words = {
+    "--policy",
+    "heartbeat.lua",
+    "--upstream",
+    api.url,
+    "--via",
+    via,
+    "--transport",
+    transport,
+    "--",
+    ...,
+  }
+  local done = bridge.run(words, { seconds = 120 })
+  assert(done.code == 0, done.stderr)
+  return done.stdout
+end
+
+local function report(what, seconds)
+  table.sort(seconds)
+  print(("%-50s %8.2f ms"):format(what, 1000 * seconds[(#seconds + 1) // 2]))
+end
+
+--- The two take turns, so that a change in the machine's load falls on both.
+local function time_starts(transport)
+  local plain, bridged = {}, {}
+  for index = 1, STARTS do
+    local began = loop.now()
+    assert(process.run({ "sh", "-c", ssh.command .. " box true" }).code == 0)
+    plain[index] = loop.now() - began
+    run(transport, "true")
+    bridged[index] = loop.now() - began - plain[index]
+  end
+  report("ssh box true", plain)
+  report("a warm run of true on " .. transport, bridged)
+end
+
+local function time_curl(what, transport, code)
+  local seconds = {}
+  for each in run(transport, "sh", "-c", code):gmatch "=([%d.]+)" do
+    seconds[#seconds + 1] = tonumber(each)
+  end
+  report(what .. " on " .. transport, seconds)
+end
+
+local function time_calls(transport)
+  local timed = "-f -m 100 -w '=%{time_total}' "
+  local calls = bridge.curl(("%s?[1-%d]"):format(outcome.READ, CALLS[transport]), timed)
+  time_curl("a kept-alive call", transport, calls)
+  local upload = timed .. "-o /dev/null -H content-type:application/json --data-binary @-"
+  local code = "head -c 10485760 /dev/urandom | " .. bridge.curl(outcome.WRITE, upload)
+  time_curl("10 MiB up and back", transport, code)
+end
+
+run("http2", "true")
+print "Medians, with a login for each ssh:"
+time_starts "http2"
+time_calls "http2"
+ssh:start_master()
+print "With a control master:"
+time_starts "http2"
+time_starts "queue"
+time_calls "queue"
+ssh:close()
+io.stdout:flush()
+os.exit(0)
