@@ -20,7 +20,8 @@ end
 
 return function(shell, transport)
   local held, via
-  busted.describe(shell == "ssh" and "over OpenSSH #unsanitized" or "over a plain sh", function()
+  local is_cheap = shell == "sh" and transport == "http2"
+  busted.describe("over " .. shell .. (is_cheap and "" or " #unsanitized"), function()
     busted.lazy_setup(function()
       held, via = SHELLS[shell]()
     end)

@@ -19,7 +19,7 @@ local function assert_fails(pattern, run)
   assert.matches(pattern, run.stderr)
 end
 
-describe("the guest", function()
+describe("the guest #unsanitized", function()
   for _, transport in ipairs { "http2", "queue" } do
     it("is uploaded once, and a warm start writes nothing to the home, on " .. transport, function()
       local far <close> = new_far(transport):warm()
@@ -83,7 +83,7 @@ describe("the guest", function()
     assert.same({}, far:cached())
   end)
 
-  it("names the way out of a noexec folder, which works #unsanitized", function()
+  it("names the way out of a noexec folder, which works", function()
     local far <close> = new_far()
     local mount = "mount --bind @/home @/home && mount -o remount,bind,noexec @/home"
     local options = { wrapper = ("far unshare -Urm sh -c '%s && exec sh'"):format(mount) }

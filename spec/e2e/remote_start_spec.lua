@@ -10,7 +10,7 @@ local process = require "spec.support.process"
 local CALL = bridge.curl(outcome.READ, "-f")
 
 for _, transport in ipairs { "http2", "queue" } do
-  describe("a remote run on " .. transport, function()
+  describe("#unsanitized a remote run on " .. transport, function()
     it("passes none of a login's noise on", function()
       local far <close> = new_far(transport)
       local noise = [[printf 'Welcome\r\n\0\377nabc link\nno newline'; echo warning >&2]]
@@ -64,7 +64,7 @@ for _, transport in ipairs { "http2", "queue" } do
       assert.is_true(api.requests[1].body == sent and files.read(far.home .. "/echoed") == sent)
     end)
 
-    it("needs only BusyBox, in a bare root with no network #unsanitized", function()
+    it("needs only BusyBox, in a bare root with no network", function()
       local api <close> = fake_api(function(_, response)
         response:send(200, "hello")
       end)
@@ -117,7 +117,7 @@ describe("launches that start side by side", function()
   end)
 end)
 
-describe("the count of --via commands", function()
+describe("the count of --via commands #unsanitized", function()
   local CALLS = ("for i in $(seq 20); do %s || exit; done"):format(CALL)
 
   it("is one for a warm run on http2, however many calls it makes", function()
