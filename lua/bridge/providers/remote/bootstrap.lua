@@ -160,8 +160,10 @@ local function connect(shell, guest, transport)
     return nil, "the guest failed on the far side: " .. report.trouble, true
   elseif report.said.failed then
     return nil,
-      ("the guest does not run on the far side: %s. If its folder is mounted noexec, name another with --remote-dir DIR; for another architecture, give --guest FILE"):format(
-        report.trouble
+      ("the guest does not run on the far side: %s. %s; %s"):format(
+        report.trouble,
+        "If its folder is mounted noexec, name another with --remote-dir DIR",
+        "for another architecture, give --guest FILE"
       ),
       true
   end

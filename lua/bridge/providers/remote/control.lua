@@ -96,7 +96,8 @@ end
 ---@param seconds number
 ---@return bridge.ShellResult?
 function control.await(command, seconds)
-  local deadline, result = core.loop.clock() + seconds, nil
+  local deadline = core.loop.clock() + seconds
+  local result
   repeat
     result = wait(math.min(control.GLANCE_SECONDS, deadline - core.loop.clock()), function()
       return command:result()

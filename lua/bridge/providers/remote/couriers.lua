@@ -22,8 +22,7 @@ local MAX_RUNNING = 4
 ---@field started number
 ---@field overdue number
 
----@class bridge.Couriers
----@field link bridge.core.Link
+---@class bridge.Couriers: bridge.Connection
 ---@field shell bridge.Shell
 ---@field guest string a shell word
 ---@field socket string

@@ -42,10 +42,8 @@ function Remote.open(shell, spec)
   elseif spec.guest and core.system.kind(spec.guest) ~= "file" then
     return nil, ("the guest %s is not a file"):format(spec.guest), "spec"
   end
-  return setmetatable(
-    { shell = shell, spec = spec, channels = 0, questions = 0, answers = 0 },
-    Remote
-  )
+  local remote = { shell = shell, spec = spec, channels = 0, questions = 0, answers = 0 }
+  return (setmetatable(remote, Remote))
 end
 
 ---@return string?
@@ -112,6 +110,7 @@ function Remote:connect(transport)
   local hello, problem = self:await_answer(function(given)
     return not expect.variables(given.environment) and not expect.path(given.folder)
   end)
+  ---@type string?, bridge.Fault?
   local cwd, fault = hello and hello.folder, "host"
   if hello and self.spec.cwd then
     cwd, problem, fault = self:find_folder(self.spec.cwd, false)
@@ -135,6 +134,7 @@ function Remote:admit(agent)
     return nil, "a remote sandbox has one transport, http2 or queue, and no --queue folder", "spec"
   end
   table.move(agent.policies, 1, #agent.policies, #self.shell.policies + 1, self.shell.policies)
+  ---@type true?, string?, bridge.Fault?
   local ok, problem, fault = true, nil, nil
   if not self.connection then
     ok, problem, fault = self:connect(transport --[[@as "http2"|"queue"]])
@@ -209,6 +209,7 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 function Remote:start(_, job)
+  ---@type bridge.core.Link, string?, string?, bridge.Fault?
   local link, cwd, problem, fault = self.connection.link, self.cwd, self:failure(), "host"
   if job.cwd and not problem then
     cwd, problem, fault = self:find_folder(paths.join(self.cwd, job.cwd), false)

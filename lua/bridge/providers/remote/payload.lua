@@ -25,12 +25,13 @@ function Payload.read(file, place_of)
   end
   local digest = ("%02x"):rep(32):format(core.upstream.sha256(bytes):byte(1, 32))
   local _, mode = core.system.kind(file)
-  return setmetatable({
+  local payload = setmetatable({
     bytes = bytes,
     digest = digest,
     mode = (mode or 0) & tonumber("777", 8),
     place = place_of(digest),
   }, Payload)
+  return payload
 end
 
 ---Shell that says "differs", with the machine's architecture, or "unchecked", and exits; or goes
