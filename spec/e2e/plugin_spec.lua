@@ -1,4 +1,4 @@
-local base64 = require "spec.support.e2b.base64"
+local base64 = require("bridge.core").base64
 local bridge = require "spec.support.bridge"
 local cjson = require "cjson"
 local files = require "spec.support.files"
