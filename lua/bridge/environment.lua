@@ -6,9 +6,13 @@ local environment = {}
 
 ---Ours, less every variable that one of the policies reads as a secret.
 ---@param policies bridge.Policy[]
+---@param theirs? table<string, string> instead of ours
 ---@return table<string, string>
-function environment.without_secrets(policies)
-  local variables = core.system.environment()
+function environment.without_secrets(policies, theirs)
+  local variables = {}
+  for name, value in pairs(theirs or core.system.environment()) do
+    variables[name] = value
+  end
   for _, policy in ipairs(policies) do
     for _, name in ipairs(policy.summary.secret_variables) do
       variables[name] = nil

@@ -4,7 +4,9 @@ local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
 
 local CREDENTIAL = "the-real-credential"
-local COMMAND = "--policy heartbeat.lua --hide spec/demo/private -- sh spec/demo/agent.sh "
+-- The waiver matters only in a container on a kernel before 6.2, where truncation cannot be denied.
+local COMMAND = "--policy heartbeat.lua --hide spec/demo/private --waive files"
+  .. " -- sh spec/demo/agent.sh "
 
 local comments = {}
 

@@ -6,6 +6,7 @@ local background = require "bridge.background"
 local bootstrap = require "bridge.providers.remote.bootstrap"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
+local environment = require "bridge.environment"
 local expect = require "bridge.expect"
 local keeper = require "bridge.providers.keeper"
 local paths = require "bridge.paths"
@@ -167,16 +168,7 @@ end
 ---@param policies bridge.Policy[]
 ---@return table<string, string>
 function Remote:environment(_, policies)
-  local variables = {}
-  for name, value in pairs(self.variables) do
-    variables[name] = value
-  end
-  for _, policy in ipairs(policies) do
-    for _, name in ipairs(policy.summary.secret_variables) do
-      variables[name] = nil
-    end
-  end
-  return variables
+  return environment.without_secrets(policies, self.variables)
 end
 
 ---@param ask table
