@@ -107,7 +107,7 @@ local function export(tracing)
     if not call or call.status >= 300 then
       complain(
         tracing,
-        ("%s: %s"):format(address.origin, problem or "status " .. (call or {}).status)
+        ("%s: %s"):format(address.origin, problem or ("status " .. (call or {}).status))
       )
     end
   end
