@@ -13,6 +13,7 @@ LUADIR ?= $(PREFIX)/share/lua/5.4
 LIBDIR ?= $(PREFIX)/lib/lua/5.4
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+LUAC ?= luac5.4
 
 PACKAGES = build-essential pkg-config libuv1-dev libnghttp2-dev node-llhttp libssl-dev \
 	libseccomp-dev socat openssh-server openssh-client busybox-static bubblewrap tmux git python3 nodejs \
@@ -45,13 +46,14 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--
 
 C_SOURCES := $(wildcard csrc/*/*.c)
 LUA_SOURCES := $(shell find lua -name '*.lua' ! -name '*.d.lua' | sort)
-EMBEDDED := $(LUA_SOURCES) $(wildcard policies/*.lua)
+# Modules are embedded compiled, because parsing them was a fifth of a run's start-up.
+EMBEDDED := $(LUA_SOURCES:%=$(BUILD)/%c) $(wildcard policies/*.lua)
 
 object = $(patsubst csrc/%.c,$(BUILD)/objects/%.o,$(1))
 ARCHIVED = $(call object,$(filter-out csrc/main/%,$(C_SOURCES))) $(BUILD)/objects/embedded.o \
 	$(if $(LLHTTP_SOURCES),$(patsubst %,$(BUILD)/objects/llhttp/%.o,api http llhttp))
 ARCHIVE = $(BUILD)/libbridge.a
-HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 libseccomp openssl)
+HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 libseccomp)
 GUEST_LINK ?= -static-pie -s -Wl,--defsym=getpwuid_r=guest_getpwuid_r
 GUEST_LIBS ?= $(CJSON) $(LLHTTP_LIBS) $(call library,--static --libs lua5.4 libuv-static libnghttp2 libseccomp)
 MODULE = $(BUILD)/lib/bridge
@@ -85,13 +87,17 @@ $(BUILD)/objects/llhttp/%.o:
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -w -c -o $@ $(LLHTTP_SOURCES)/$*.c
 
+$(BUILD)/lua/%.luac: lua/%.lua | $(filter deps,$(MAKECMDGOALS))
+	@mkdir -p $(@D)
+	@$(LUAC) -o $@ $<
+
 # The guest is uploaded, so it goes without the larger parts that only the host uses.
-HOST_ONLY = lua/bridge/providers/% lua/bridge/plugin/% lua/bridge/lease.lua
+HOST_ONLY = $(addprefix $(BUILD)/lua/bridge/,providers/% plugin/% lease.luac)
 $(BUILD)/objects/embedded.o: $(EMBEDDED)
 $(BUILD)/objects/guest-embedded.o: $(filter-out $(HOST_ONLY),$(EMBEDDED))
 $(BUILD)/objects/embedded.o $(BUILD)/objects/guest-embedded.o: csrc/bind/embed.sh
 	@mkdir -p $(@D)
-	sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -x c -c -o $@ -
+	@BUILD=$(BUILD) sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -x c -c -o $@ -
 
 install: all
 	install -D -t "$(DESTDIR)$(BINDIR)" $(BUILD)/bridge $(BUILD)/bridge-guest

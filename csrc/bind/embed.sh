@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints C that puts the given files into embedded_files.
+# Prints C that puts the given files into embedded_files, named without any leading $BUILD/.
 set -eu
 echo '#include "bind/embedded.h"'
 index=0
@@ -14,6 +14,6 @@ echo 'const embedded_t embedded_files[] = {'
 index=0
 for file; do
     index=$((index + 1))
-    printf '{"%s", start_%d, end_%d},\n' "$file" "$index" "$index"
+    printf '{"%s", start_%d, end_%d},\n' "${file#"$BUILD"/}" "$index" "$index"
 done
 echo '{0}};'

@@ -15,13 +15,11 @@ static int require_embedded(lua_State *L) {
   int loaded = lua_gettop(L);
   if (lua_getfield(L, loaded, name) != LUA_TNIL) return 1;
   const char *stem = luaL_gsub(L, name, ".", "/");
-  const embedded_t *file = embedded_find(lua_pushfstring(L, "lua/%s.lua", stem));
-  if (!file) file = embedded_find(lua_pushfstring(L, "lua/%s/init.lua", stem));
+  const embedded_t *file = embedded_find(lua_pushfstring(L, "lua/%s.luac", stem));
+  if (!file) file = embedded_find(lua_pushfstring(L, "lua/%s/init.luac", stem));
   if (!file) return luaL_error(L, "no module %s", name);
   slice_t text = embedded_text(file);
-  if (luaL_loadbufferx(L, text.data, text.size, lua_pushfstring(L, "@%s", file->path), "t") !=
-      LUA_OK)
-    return lua_error(L);
+  if (luaL_loadbufferx(L, text.data, text.size, file->path, "b") != LUA_OK) return lua_error(L);
   lua_call(L, 0, 1);
   lua_pushvalue(L, -1);
   lua_setfield(L, loaded, name);

@@ -1,4 +1,4 @@
-/* The Lua sources and shipped policies that the build puts into every product. */
+/* The compiled Lua modules and shipped policies that the build puts into every product. */
 #pragma once
 
 #include <lua.h>
@@ -6,7 +6,7 @@
 #include "base/slice.h"
 
 typedef struct {
-  const char *path; /* as in the repository */
+  const char *path; /* such as "lua/bridge/wait.luac" or "policies/heartbeat.lua" */
   const char *start, *end;
 } embedded_t;
 

@@ -8,6 +8,9 @@
 
 #define POLICY "bridge.policy"
 
+/* How far, in percent, the heap grows between collections. */
+enum { LOADING_PAUSE = 1000, USUAL_PAUSE = 200 };
+
 typedef struct {
   policy_t *policy;
   slice_t options; /* a bridge.LoadOptions */
@@ -54,6 +57,8 @@ static void push_module(lua_State *L, const char *name) {
 
 static int compile(lua_State *L) {
   load_t *load = lua_touserdata(L, 1);
+  /* A load keeps most of what it makes, so collecting as it goes would be wasted. */
+  lua_gc(L, LUA_GCINC, LOADING_PAUSE, 0, 0);
   embedded_open_libraries(L);
   luaL_requiref(L, "bridge.policy.native", open_native, false);
   push_module(L, "bridge.policy.hooks");
@@ -64,6 +69,7 @@ static int compile(lua_State *L) {
   load->summary = arena_copy(&load->policy->arena, bind_check_slice(L, -1));
   lua_pop(L, 1);
   snapshot_build(L, load->policy, load->with_secrets);
+  lua_gc(L, LUA_GCINC, USUAL_PAUSE, 0, 0);
   return 0;
 }
 

@@ -18,8 +18,14 @@ static int sha256(lua_State *L) {
   return 1;
 }
 
+static int openssl_version(lua_State *L) {
+  lua_pushstring(L, tls_library_version());
+  return 1;
+}
+
 __attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
-  static const luaL_Reg functions[] = {{"attach", attach}, {"sha256", sha256}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"attach", attach}, {"sha256", sha256}, {"openssl_version", openssl_version}, {NULL, NULL}};
   static const luaL_Reg tables[] = {{"confine", bind_open_confine},
                                     {"fetch", bind_open_fetch},
                                     {"launch", bind_open_launch},
@@ -30,7 +36,7 @@ __attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
   bind_open_core(L);
   bind_add_tables(L, tables);
   luaL_newlib(L, functions);
-  bind_set_slice(L, "openssl_version", slice_of(tls_library_version()));
+
   lua_setfield(L, -2, "upstream");
   return 1;
 }

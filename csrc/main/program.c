@@ -14,6 +14,8 @@
 
 #define WANTED_DESCRIPTORS ((rlim_t)4 * MAX_EXCHANGES)
 #define FAILED 125
+/* In percent. The heap is small and mostly modules, so the usual 200 only slows the start. */
+#define COLLECTOR_PAUSE 300
 
 typedef struct {
   int argc;
@@ -40,6 +42,7 @@ static void prepare_process(void) {
 
 static int run_cli(lua_State *L) {
   const start_t *start = lua_touserdata(L, 1);
+  lua_gc(L, LUA_GCINC, COLLECTOR_PAUSE, 0, 0);
   embedded_open_libraries(L);
   luaL_requiref(L, LUA_COLIBNAME, luaopen_coroutine, true);
   luaL_requiref(L, LUA_IOLIBNAME, luaopen_io, true);

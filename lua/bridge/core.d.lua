@@ -196,7 +196,7 @@ core.proxy = {}
 ---@class bridge.core.upstream
 ---@field attach fun(relay: bridge.core.Relay)
 ---@field sha256 fun(bytes: string): string
----@field openssl_version string
+---@field openssl_version fun(): string
 core.upstream = {}
 
 ---@class bridge.core.system

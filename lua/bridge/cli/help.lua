@@ -51,7 +51,7 @@ end
 function help.version()
   local libraries = {
     "lua-cjson " .. core.json.version,
-    core.upstream and "OpenSSL " .. core.upstream.openssl_version,
+    core.upstream and "OpenSSL " .. core.upstream.openssl_version(),
   }
   libraries[#libraries + 1] = core.confine and "libseccomp " .. core.confine.seccomp_version
   for name, number in pairs(core.system.versions) do

@@ -107,6 +107,10 @@ local function parse_segment(segment)
   return parts
 end
 
+---Rules repeat the same few segments, and a part is never changed once made.
+---@type table<string, bridge.Part[]>
+local parsed_segments = {}
+
 ---@param text string
 ---@return table<string, true>
 local function parse_methods(text)
@@ -149,7 +153,7 @@ local function check_characters(text)
   if not utf8.len(text) then
     fail "the rule is not UTF-8; save the file as UTF-8"
   end
-  for _, code in utf8.codes(text) do
+  for _, code in utf8.codes((text:gsub("[\0-\127]+", ""))) do
     if code == 0xA0 or code == 0xAD or code == 0xFEFF or (code >= 0x2000 and code <= 0x206F) then
       fail("the rule has the invisible or typographic character U+%04X; retype it", code)
     end
@@ -172,7 +176,8 @@ return function(text)
   local routes = { { parts = {}, shape = "", trailing_slash = trailing_slash } }
   local names, ended = {}, false
   for segment in path:gsub("/$", ""):gmatch "/([^/]*)" do
-    local alternatives = parse_segment(segment)
+    local alternatives = parsed_segments[segment] or parse_segment(segment)
+    parsed_segments[segment] = alternatives
     local name = alternatives[1].name
     if ended then
       fail "{name...} must be the last segment"
