@@ -65,24 +65,6 @@ static void audit_event(observer_t *observer, const event_t *event, uint64_t now
   buffer_append(out, SLICE("}\n"));
 }
 
-static bool is_printable(char byte) { return byte >= ' ' && byte <= '~'; }
-
-/* The agent's text as printable ASCII, with no query, and no token that it may have put there. */
-static slice_t shown(exchange_t *exchange, slice_t given) {
-  slice_t text = slice_cut(&given, '?');
-  slice_t token = slice_of(exchange->relay->token ? exchange->relay->token : "");
-  bool has_token = token.size && slice_find(text, token) >= 0;
-  size_t plain = 0;
-  while (plain < text.size && is_printable(text.data[plain])) plain++;
-  if (plain == text.size && !has_token) return text;
-  text = arena_copy(&exchange->arena, text);
-  char *bytes = (char *)text.data;
-  for (size_t i = plain; i < text.size; i++)
-    if (!is_printable(bytes[i])) bytes[i] = '?';
-  if (has_token) mask_apply(&(mask_t){&token, 1}, bytes, text.size);
-  return text;
-}
-
 /* A hook sees only what the policy has judged, which has a token and filtered headers. */
 static slice_t name_unsent(exchange_t *exchange, const event_t *event) {
   bool was_judged = exchange->route || event->status == 403;
@@ -151,8 +133,8 @@ static void on_over(exchange_t *exchange) {
   uint64_t now_ns = time_of_day_ns();
   event_t event = {
       .policy = exchange->policy->name,
-      .method = shown(exchange, exchange->request.method),
-      .path = shown(exchange, exchange->request.target.path),
+      .method = exchange_shown(exchange, exchange->request.method),
+      .path = exchange_shown(exchange, exchange->request.target.path),
       .rule = exchange->route ? exchange->route->rule->where : SLICE(""),
       .denied = denied,
       .status = answer ? answer->status : 0,

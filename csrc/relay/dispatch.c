@@ -30,11 +30,12 @@ static fault_t timeout_fault(const exchange_t *exchange) {
                                                : "The API could not be reached in time."};
 }
 
-static void log_fault(const exchange_t *exchange, fault_t fault) {
+static void log_fault(exchange_t *exchange, fault_t fault) {
   const request_t *request = &exchange->request;
   if (!exchange->admitted || !exchange->caller || exchange->answer == &exchange->own) return;
-  log_limited("%.*s %.*s: %s%s", SLICE_ARGS(request->method),
-              SLICE_ARGS(slice_take(request->target.path, 200)), fault.message,
+  slice_t path = slice_take(exchange_shown(exchange, request->target.path), 200);
+  slice_t method = exchange_shown(exchange, request->method);
+  log_limited("%.*s %.*s: %s%s", SLICE_ARGS(method), SLICE_ARGS(path), fault.message,
               is_sent_write(exchange) ? " The write may have been applied." : "");
 }
 

@@ -121,6 +121,9 @@ void exchange_stream_consume(exchange_t *exchange, size_t size);
 /* The answer is delivered, or the caller has left. The front hears no more. */
 void exchange_release(exchange_t *exchange);
 
+/* The agent's text as printable ASCII, with no query, and no token that it may have put there. */
+slice_t exchange_shown(exchange_t *exchange, slice_t given);
+
 /* The back's side. It commits, sends, builds `reply`, and ends or fails. */
 
 /* Call just before the first byte is offered to the next hop. On false, let go. */

@@ -18,7 +18,7 @@ deny "GET /do/never"
 ]]
 
 local function behave(request, response)
-  if request.target == "/do/drop" then
+  if request.target:find "^/do/drop" then
     response:reset()
   elseif request.target == "/do/stream" then
     response:head(
@@ -133,6 +133,15 @@ describe("the audit log", function()
     assert.not_matches("[^\n -~]", text)
     assert.not_matches("query-text", text, 1, true)
     assert.not_matches(relay.token, text, 1, true)
+  end)
+
+  it("shares its care with stderr, which names a failed request without the token", function()
+    local relay <close> = serve()
+    assert.equal(409, relay:call("POST", "/do/drop" .. relay.token).status)
+    processes.signal(relay.process.pid, "sigterm")
+    relay.process:wait()
+    assert.matches("POST /do/drop" .. ("*"):rep(32), relay.process.stderr, 1, true)
+    assert.not_matches(relay.token, relay.process.stderr, 1, true)
   end)
 
   it("has the write that was in flight when the gateway died", function()
