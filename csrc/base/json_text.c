@@ -37,3 +37,8 @@ void json_quote(buffer_t *out, slice_t text, json_charset_t charset) {
   json_escape(out, text, charset);
   buffer_append(out, SLICE("\""));
 }
+
+void json_append_count(buffer_t *out, slice_t before, uint64_t count) {
+  buffer_append(out, before);
+  buffer_append_count(out, count);
+}

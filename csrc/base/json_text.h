@@ -12,3 +12,6 @@ typedef enum {
 /* Without the quotes. */
 void json_escape(buffer_t *out, slice_t text, json_charset_t charset);
 void json_quote(buffer_t *out, slice_t text, json_charset_t charset);
+
+/* Appends `before`, which is JSON already, and then the number. */
+void json_append_count(buffer_t *out, slice_t before, uint64_t count);

@@ -36,7 +36,6 @@ __attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
   bind_open_core(L);
   bind_add_tables(L, tables);
   luaL_newlib(L, functions);
-
   lua_setfield(L, -2, "upstream");
   return 1;
 }

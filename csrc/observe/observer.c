@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "policy/verdict.h"
 
-#define MAX_SHOWN_PATH 200
 #define TRACEPARENT_SIZE (3 + TRACE_ID_SIZE + 1 + SPAN_ID_SIZE + 3)
 
 /* One request or tunnel. Its texts may be the agent's. */
@@ -26,11 +25,6 @@ static void write_text(buffer_t *out, slice_t before, slice_t text) {
     json_quote(out, text, JSON_ANY_BYTES);
   else
     buffer_append(out, SLICE("null"));
-}
-
-static void write_count(buffer_t *out, slice_t before, uint64_t count) {
-  buffer_append(out, before);
-  buffer_append_count(out, count);
 }
 
 static void write_thousandths(buffer_t *out, uint64_t count) {
@@ -55,13 +49,13 @@ static void audit_event(observer_t *observer, const event_t *event, uint64_t now
   write_text(out, SLICE(",\"path\":"), event->path);
   write_text(out, SLICE(",\"rule\":"), event->rule);
   write_text(out, SLICE(",\"decision\":"), event->denied ? SLICE("deny") : SLICE("allow"));
-  write_count(out, SLICE(",\"status\":"), (uint64_t)event->status);
+  json_append_count(out, SLICE(",\"status\":"), (uint64_t)event->status);
   write_text(out, SLICE(",\"outcome\":"), slice_of(event->outcome));
   write_text(out, SLICE(",\"code\":"), slice_of(event->code ? event->code : ""));
-  write_count(out, SLICE(",\"duration_ms\":"), event->duration_ns / 1000000);
+  json_append_count(out, SLICE(",\"duration_ms\":"), event->duration_ns / 1000000);
   write_thousandths(out, event->duration_ns / 1000);
-  write_count(out, SLICE(",\"request_bytes\":"), event->request_bytes);
-  write_count(out, SLICE(",\"response_bytes\":"), event->response_bytes);
+  json_append_count(out, SLICE(",\"request_bytes\":"), event->request_bytes);
+  json_append_count(out, SLICE(",\"response_bytes\":"), event->response_bytes);
   buffer_append(out, SLICE("}\n"));
 }
 

@@ -32,11 +32,6 @@ static void write_text(buffer_t *out, slice_t before, slice_t text) {
   json_quote(out, text, JSON_ANY_BYTES);
 }
 
-static void write_count(buffer_t *out, slice_t before, uint64_t count) {
-  buffer_append(out, before);
-  buffer_append_count(out, count);
-}
-
 bool trace_begin(trace_t *trace, const span_t *span) {
   buffer_t *out = &trace->spans;
   if (!trace->id[0]) return false;
@@ -49,13 +44,13 @@ bool trace_begin(trace_t *trace, const span_t *span) {
   write_text(out, SLICE("\",\"spanId\":"), span->id);
   if (span->parent.size) write_text(out, SLICE(",\"parentSpanId\":"), span->parent);
   write_text(out, SLICE(",\"name\":"), span->name);
-  write_count(out, SLICE(",\"kind\":"), span->kind);
+  json_append_count(out, SLICE(",\"kind\":"), span->kind);
   if (span->error) {
     write_text(out, SLICE(",\"status\":{\"code\":2,\"message\":"), slice_of(span->error));
     buffer_append(out, SLICE("}"));
   }
-  write_count(out, SLICE(",\"startTimeUnixNano\":\""), span->start_ns);
-  write_count(out, SLICE("\",\"endTimeUnixNano\":\""), span->end_ns);
+  json_append_count(out, SLICE(",\"startTimeUnixNano\":\""), span->start_ns);
+  json_append_count(out, SLICE("\",\"endTimeUnixNano\":\""), span->end_ns);
   buffer_append(out, SLICE("\",\"attributes\":["));
   return true;
 }
@@ -75,7 +70,7 @@ void trace_add_text(trace_t *trace, slice_t key, slice_t value) {
 
 void trace_add_count(trace_t *trace, slice_t key, uint64_t value) {
   write_key(&trace->spans, key);
-  write_count(&trace->spans, SLICE("\",\"value\":{\"intValue\":\""), value);
+  json_append_count(&trace->spans, SLICE("\",\"value\":{\"intValue\":\""), value);
   buffer_append(&trace->spans, SLICE("\"}}"));
 }
 

@@ -33,7 +33,7 @@ static fault_t timeout_fault(const exchange_t *exchange) {
 static void log_fault(exchange_t *exchange, fault_t fault) {
   const request_t *request = &exchange->request;
   if (!exchange->admitted || !exchange->caller || exchange->answer == &exchange->own) return;
-  slice_t path = slice_take(exchange_shown(exchange, request->target.path), 200);
+  slice_t path = slice_take(exchange_shown(exchange, request->target.path), MAX_SHOWN_PATH);
   slice_t method = exchange_shown(exchange, request->method);
   log_limited("%.*s %.*s: %s%s", SLICE_ARGS(method), SLICE_ARGS(path), fault.message,
               is_sent_write(exchange) ? " The write may have been applied." : "");

@@ -121,6 +121,8 @@ void exchange_stream_consume(exchange_t *exchange, size_t size);
 /* The answer is delivered, or the caller has left. The front hears no more. */
 void exchange_release(exchange_t *exchange);
 
+#define MAX_SHOWN_PATH 200 /* on stderr */
+
 /* The agent's text as printable ASCII, with no query, and no token that it may have put there. */
 slice_t exchange_shown(exchange_t *exchange, slice_t given);
 
