@@ -7,17 +7,9 @@
 # spec/checks.mk has the rest: lint, format, sanitize, interop, soak and fuzz.
 
 BUILD ?= build
-PREFIX ?= /usr/local
-BINDIR ?= $(PREFIX)/bin
-LUADIR ?= $(PREFIX)/share/lua/5.4
-LIBDIR ?= $(PREFIX)/lib/lua/5.4
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 LUAC ?= luac5.4
-
-PACKAGES = build-essential pkg-config libuv1-dev libnghttp2-dev node-llhttp libssl-dev \
-	libseccomp-dev socat openssh-server openssh-client busybox-static bubblewrap tmux git python3 nodejs \
-	liblua5.4-dev lua-cjson-dev lua5.4 lua-cjson lua-busted lua-luv luarocks curl openssl
 
 # pkg-config is asked when a recipe runs, so that "make deps test" works on a fresh machine.
 library = $(shell $(PKG_CONFIG) $(1))
@@ -99,22 +91,6 @@ $(BUILD)/objects/embedded.o $(BUILD)/objects/guest-embedded.o: csrc/bind/embed.s
 	@mkdir -p $(@D)
 	@BUILD=$(BUILD) sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -x c -c -o $@ -
 
-install: all
-	install -D -t "$(DESTDIR)$(BINDIR)" $(BUILD)/bridge $(BUILD)/bridge-guest
-	install -D -t "$(DESTDIR)$(LIBDIR)/bridge" $(MODULE)/core.so $(BUILD)/bridge-guest
-	for file in $(LUA_SOURCES:lua/%=%); do \
-	  install -D -m 644 lua/$$file "$(DESTDIR)$(LUADIR)/$$file" || exit; done
-
-AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
-install_packages = dpkg -s $(1) >/dev/null 2>&1 || { $(AS_ROOT) apt-get update -q && \
-	$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $(1); }
-
-deps:
-	$(call install_packages,$(PACKAGES))
-
-# With "deps" among the goals, nothing is compiled before it has finished, even under -j.
-$(ARCHIVED) $(call object,$(C_SOURCES)) $(BUILD)/objects/guest-embedded.o: | $(filter deps,$(MAKECMDGOALS))
-
 TEST_ENV = BRIDGE_BUILD=$(abspath $(BUILD)) LUA_CPATH='$(abspath $(BUILD))/lib/?.so;;' \
 	LUA_PATH='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;'
 
@@ -124,8 +100,8 @@ demo: all
 clean:
 	rm -rf $(BUILD)
 
-include spec/checks.mk
+include packaging/deps.mk packaging/install.mk spec/checks.mk
 -include $(wildcard $(BUILD)/objects/*/*.d)
 
-.PHONY: all install deps demo clean
+.PHONY: all demo clean
 .DELETE_ON_ERROR:
