@@ -26,10 +26,13 @@ TestedPolicy.__index = TestedPolicy
 ---@param parts? { headers?: table<string, string|false>, body?: string }
 ---@return bridge.Decision
 function TestedPolicy:decide(request, parts)
-  local method, target = request:match "^(%S+) +(.*)$"
+  if getmetatable(self) ~= TestedPolicy then
+    error("write policy:decide, with a colon", 2)
+  end
+  local method, target = tostring(request):match "^(%S+) +(.*)$"
   if not method then
     error(
-      ('a request is a method and a target, such as "GET /api/items", not %q'):format(request),
+      ('a request is a method and a target, such as "GET /api/items", not "%s"'):format(request),
       2
     )
   end
@@ -38,6 +41,9 @@ function TestedPolicy:decide(request, parts)
     if key ~= "headers" and key ~= "body" then
       error(('decide takes headers and body, not "%s"'):format(key), 2)
     end
+  end
+  if parts.body and type(parts.body) ~= "string" then
+    error('a body is text, such as \'{"title":"x"}\', not a ' .. type(parts.body), 2)
   end
   local headers = { ["content-type"] = parts.body and "application/json" }
   for name, value in pairs(parts.headers or {}) do
@@ -54,6 +60,9 @@ end
 ---@param env? table<string, string> what `env` reads, instead of the real environment
 ---@return bridge.TestedPolicy
 function testing.load(name, vars, env)
+  if type(name) ~= "string" then
+    error('load takes the name of a policy, such as "mine.lua"', 2)
+  end
   local texts = {}
   for key, value in pairs(vars or {}) do
     texts[key] = tostring(value)
@@ -89,6 +98,9 @@ if has_luassert then
     return arguments[1].allowed
   end)
   luassert:register("assertion", "refused", function(state, arguments)
+    if type(arguments[2]) == "number" then
+      error("the status goes first: assert.refused(403, decision)", 0)
+    end
     local status = type(arguments[1]) == "number" and arguments[1] or nil
     local decision = arguments[status and 2 or 1]
     explain(state, status and "refused with " .. status or "refused", decision)

@@ -37,6 +37,11 @@ describe("the command line", function()
     end
   end)
 
+  it("takes one choice, and not a run of them", function()
+    local result = bridge.run { "--transport", "direct, http2", "--", "true" }
+    assert.equal(2, result.code, result.stderr)
+  end)
+
   it("exits 2 on misuse, with one line that says what to do", function()
     for line, advice in pairs {
       ["srve"] = 'unknown command "srve" (did you mean "serve"?)',
@@ -56,6 +61,13 @@ describe("the command line", function()
       ["--policy heartbeat --gateway true"] = "--gateway needs --transport",
       ["--policy heartbeat --transport http2 --queue q"] = "--queue needs --transport queue",
       ["host --policy heartbeat"] = "--queue",
+      ["mine.lua -- agent"] = "a policy is named with --policy mine.lua",
+      ["-v"] = "there is no option -v; see bridge --help",
+      ["--policy heartbeat --write . agent"] = '--write is an option of run, whose command goes after "--"',
+      ["--policy heartbeat --hide --write=. -- agent"] = "--hide needs a value",
+      ["--policy heartbeat check"] = 'the command "check" goes first',
+      ["explain --policy heartbeat GET /"] = "write bridge explain [OPTIONS] P METHOD TARGET",
+      ["doctor now"] = 'unexpected word "now"; see bridge doctor --help',
       ["check"] = "check needs a policy",
       ["check --listen a heartbeat"] = "check has no option --listen",
     } do

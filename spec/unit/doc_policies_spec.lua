@@ -2,7 +2,7 @@
 
 local files = require "spec.support.files"
 local policy = require "spec.support.policy"
-local testing = require "bridge.testing"
+local process = require "spec.support.process"
 
 local STATEMENTS =
   "accepts agent_env allow deny include limits outcome request_headers response_headers spans upstream"
@@ -11,59 +11,49 @@ local function lua_blocks(page)
   return (files.read(page) or ""):gmatch "```lua\n(.-\n) *```"
 end
 
-local function is_policy(block)
-  for statement in STATEMENTS:gmatch "%S+" do
-    if ("\n" .. block):find("\n *" .. statement .. ' ?[{("]') then
-      return true
-    end
+--- A Lua block is a policy unless it calls `require`, which a policy cannot. So is any line outside
+--- those blocks that starts with a statement, such as what `bridge learn` prints.
+local function policies_in(page)
+  local found = {}
+  for block in lua_blocks(page) do
+    found[#found + 1] = not block:find '%f[%w]require ?[("]' and block or nil
   end
-  return false
+  for line, word in files.read(page):gsub("```lua\n.-```", ""):gmatch '\n *(([%l_]+) ?[{"][^\n]*)' do
+    found[#found + 1] = (" " .. STATEMENTS .. " "):find(" " .. word .. " ") and line or nil
+  end
+  return found
 end
 
 describe("the documentation", function()
   it("shows only policies that load", function()
-    local pages, count = { "README.md" }, 0
+    local shown = { files.read("packaging/bridge.1.in"):match "%.nf\n(upstream.-)%.fi" }
+    assert.equal(1, #shown)
+    local pages = { "README.md" }
     for _, name in ipairs(files.list "docs") do
       pages[#pages + 1] = name:find "%.md$" and "docs/" .. name or nil
     end
     for _, page in ipairs(pages) do
-      for block in lua_blocks(page) do
-        if is_policy(block) then
-          local vars = {}
-          for name in block:gmatch 'var[ (]"(.-)"' do
-            vars[name] = "1"
-          end
-          assert.equal("it loaded", policy.error_of(block, vars), page .. ":\n" .. block)
-          count = count + 1
-        end
-      end
+      local found = policies_in(page)
+      table.move(found, 1, #found, #shown + 1, shown)
     end
-    assert.is_true(count >= 4)
+    for _, text in ipairs(shown) do
+      local vars = {}
+      for name in text:gmatch 'var[ (]"(.-)"' do
+        vars[name] = "1"
+      end
+      assert.equal("it loaded", policy.error_of(text, vars), text)
+    end
+    assert.is_true(#shown >= 10, #shown .. " examples")
   end)
 
-  it("shows a spec that its first policy passes", function()
+  it("shows a spec that its first policy passes #unsanitized", function()
     local named = {}
     for block in lua_blocks "docs/policies.md" do
       named[block:match "^%-%- (%S+)\n" or ""] = block
     end
-    local dir <close> = files.scratch { ["mine.lua"] = named["mine.lua"] }
-    local blocks_run = 0
-    local function run(_, body)
-      body()
-      blocks_run = blocks_run + 1
-    end
-    local function load_from_scratch(name, ...)
-      return testing.load(dir / name, ...)
-    end
-    local environment = {
-      assert = assert,
-      describe = run,
-      it = run,
-      require = function()
-        return { load = load_from_scratch }
-      end,
-    }
-    assert(load(named["mine_spec.lua"], "=mine_spec.lua", "t", environment))()
-    assert.equal(2, blocks_run)
+    local dir <close> =
+      files.scratch { ["mine.lua"] = named["mine.lua"], ["mine_spec.lua"] = named["mine_spec.lua"] }
+    local busted = process.run({ "busted", "--lua=lua5.4", "mine_spec.lua" }, { cwd = dir.path })
+    assert.matches("1 success / 0 failures / 0 errors", busted.stdout)
   end)
 end)

@@ -49,6 +49,13 @@ describe("bridge.testing", function()
     assert.matches("a method and a target", failure_of(heartbeat.decide, heartbeat, "/api"))
     assert.matches('not "json"', failure_of(heartbeat.decide, heartbeat, "GET /a", { json = {} }))
     assert.matches("result of policy:decide", failure_of(assert.refused, 403, "GET /a"))
+    assert.matches("with a colon", failure_of(heartbeat.decide, "GET /a"))
+    assert.matches(
+      "a body is text",
+      failure_of(heartbeat.decide, heartbeat, "PUT /a", { body = {} })
+    )
+    assert.matches("name of a policy", failure_of(testing.load))
+    assert.matches("status goes first", failure_of(assert.refused, heartbeat:decide "GET /a", 404))
   end)
 
   it("has assertions that fail, and say what happened", function()

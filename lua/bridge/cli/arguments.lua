@@ -20,27 +20,37 @@ local function misuse(format, ...)
   exit.with(exit.USAGE, format, ...)
 end
 
+---@param list string[]
+---@param wanted string
+---@return boolean
+local function contains(list, wanted)
+  for _, item in ipairs(list) do
+    if item == wanted then
+      return true
+    end
+  end
+  return false
+end
+
+---@type table<string, bridge.Command>
+local commands = {}
+for _, command in ipairs(grammar.commands) do
+  commands[command.name] = command
+end
+
 ---With no command's name, "--" means run and anything else serve.
 ---@param words string[]
 ---@return bridge.Command command
 ---@return integer next_word
 function arguments.find_command(words)
-  local commands = {}
-  for _, command in ipairs(grammar.commands) do
-    commands[command.name] = command
+  if words[1]:find "^%-" then
+    return contains(words, "--") and commands.run or commands.serve, 1
+  elseif words[1]:find "%.lua$" then
+    misuse("a policy is named with --policy %s", words[1])
+  elseif not commands[words[1]] then
+    misuse('unknown command "%s"%s; see bridge --help', words[1], suggest(words[1], commands))
   end
-  if not words[1]:find "^%-" then
-    if not commands[words[1]] then
-      misuse('unknown command "%s"%s; see bridge --help', words[1], suggest(words[1], commands))
-    end
-    return commands[words[1]], 2
-  end
-  for _, word in ipairs(words) do
-    if word == "--" then
-      return commands.run, 1
-    end
-  end
-  return commands.serve, 1
+  return commands[words[1]], 2
 end
 
 ---@param given bridge.Arguments
@@ -48,9 +58,8 @@ end
 ---@param value string|true
 local function store(given, name, value)
   local option = grammar.options[name]
-  local choices = option.choices and table.concat(option.choices, ", ")
-  if choices and not (", " .. choices .. ", "):find(", " .. value .. ", ", 1, true) then
-    misuse("--%s is one of: %s", name, choices)
+  if option.choices and not contains(option.choices, tostring(value)) then
+    misuse("--%s is one of: %s", name, table.concat(option.choices, ", "))
   elseif option.repeats then
     table.insert(given[name], value)
   elseif given[name] then
@@ -61,11 +70,44 @@ local function store(given, name, value)
 end
 
 ---@param command bridge.Command
+---@param is_named boolean whether the line names the command
+---@param flag string
+---@param known table<string, bridge.Option>
+local function refuse_option(command, is_named, flag, known)
+  local guess = suggest(flag, known)
+  if command == commands.serve and contains(commands.run.options, flag:sub(3)) then
+    misuse('%s is an option of run, whose command goes after "--"', flag)
+  elseif command == commands.serve and not is_named and not grammar.options[flag:sub(3)] then
+    misuse("there is no option %s%s; see bridge --help", flag, guess)
+  elseif flag == "--policy" and command.operands == "words" then
+    misuse(
+      "%s has no option --policy; write bridge %s %s",
+      command.name,
+      command.name,
+      command.usage
+    )
+  end
+  misuse("%s has no option %s%s; see bridge %s --help", command.name, flag, guess, command.name)
+end
+
+---@param command bridge.Command
+---@param is_named boolean
+---@param word string
+local function refuse_word(command, is_named, word)
+  if not is_named and commands[word] then
+    misuse('the command "%s" goes first, before any option', word)
+  elseif is_named and not command.operands then
+    misuse('unexpected word "%s"; see bridge %s --help', word, command.name)
+  end
+  misuse('unexpected word "%s"; a command to run goes after "--"', word)
+end
+
+---@param command bridge.Command
 ---@param words string[]
 ---@param index integer
 ---@return bridge.Arguments
 function arguments.parse(command, words, index)
-  local given, known = {}, {}
+  local given, known, is_named = {}, {}, index > 1
   for _, name in ipairs(command.options) do
     known["--" .. name] = grammar.options[name]
     given[name] = grammar.options[name].repeats and {} or nil
@@ -77,7 +119,8 @@ function arguments.parse(command, words, index)
     if word == "--help" or word == "-h" then
       return { help = true }
     elseif known[flag] then
-      if known[flag].value and not value then
+      -- An empty shell variable must not make the next option this one's value.
+      if known[flag].value and not value and not known[(words[index + 1] or ""):match "^[^=]*"] then
         index, value = index + 1, words[index + 1]
       end
       if known[flag].value and (value == nil or value == "" or value == "--") then
@@ -87,17 +130,11 @@ function arguments.parse(command, words, index)
       end
       store(given, flag:sub(3), value or true)
     elseif word:find "^%-." then
-      misuse(
-        "%s has no option %s%s; see bridge %s --help",
-        command.name,
-        flag,
-        suggest(flag, known),
-        command.name
-      )
+      refuse_option(command, is_named, flag, known)
     elseif command.operands == "words" then
       given[#given + 1] = word
     else
-      misuse('unexpected word "%s"; a command to run goes after "--"', word)
+      refuse_word(command, is_named, word)
     end
     index = index + 1
   end
@@ -114,7 +151,7 @@ function arguments.duration(given, option)
   local number, unit = (given[option] or ""):match "^(%d*%.?%d+)(%a*)$"
   local seconds = number and UNITS[unit] and tonumber(number) * UNITS[unit]
   if given[option] and expect.seconds(seconds) then
-    exit.with(exit.USAGE, "--%s takes a positive time, such as 30s, 250ms or 2m", option)
+    misuse("--%s takes a positive time, such as 30s, 250ms or 2m", option)
   end
   return seconds
 end
