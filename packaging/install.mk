@@ -1,14 +1,53 @@
-# make install  into PREFIX, under DESTDIR
+# make install    into PREFIX, under DESTDIR
+# make uninstall  undoes that, given the same variables
+# make rock       a source rock of the last commit, and its rockspec, in build/rock
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LUADIR ?= $(PREFIX)/share/lua/5.4
 LIBDIR ?= $(PREFIX)/lib/lua/5.4
+DOCDIR ?= $(PREFIX)/share/doc/bridge
+MANDIR ?= $(PREFIX)/share/man
+BASHDIR ?= $(PREFIX)/share/bash-completion/completions
+ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
+
+MODULES = $(LUA_SOURCES:lua/%=%)
+DOCUMENTS = README.md LICENSE $(wildcard docs/*.md docs/editor/* policies/*.lua)
+GENERATED = $(addprefix $(BUILD)/share/,bridge.1 bridge.bash bridge.zsh)
+ROCKSPEC = $(notdir $(wildcard rockspec/*.rockspec))
+
+all: $(GENERATED)
+
+$(BUILD)/share/%: packaging/%.in $(wildcard packaging/*.lua policies/*.lua) $(LUA_SOURCES) | $(NEEDS)
+	@mkdir -p $(@D)
+	@LUA_PATH_5_4='lua/?.lua;./?.lua' $(LUA) packaging/generate.lua $< $(wildcard policies/*.lua) >$@
 
 install: all
 	install -D -t "$(DESTDIR)$(BINDIR)" $(BUILD)/bridge $(BUILD)/bridge-guest
 	install -D -t "$(DESTDIR)$(LIBDIR)/bridge" $(MODULE)/core.so $(BUILD)/bridge-guest
-	for file in $(LUA_SOURCES:lua/%=%); do \
+	install -D -m 644 $(BUILD)/share/bridge.1 "$(DESTDIR)$(MANDIR)/man1/bridge.1"
+	install -D -m 644 $(BUILD)/share/bridge.bash "$(DESTDIR)$(BASHDIR)/bridge"
+	install -D -m 644 $(BUILD)/share/bridge.zsh "$(DESTDIR)$(ZSHDIR)/_bridge"
+	@for file in $(MODULES); do \
 	  install -D -m 644 lua/$$file "$(DESTDIR)$(LUADIR)/$$file" || exit; done
+	@for file in $(DOCUMENTS); do \
+	  install -D -m 644 $$file "$(DESTDIR)$(DOCDIR)/$$file" || exit; done
 
-.PHONY: install
+# Of the folders, only bridge's own go, and only if nothing else was put there.
+uninstall:
+	rm -f $(foreach file,bridge bridge-guest,"$(DESTDIR)$(BINDIR)/$(file)")
+	rm -f $(foreach file,core.so bridge-guest,"$(DESTDIR)$(LIBDIR)/bridge/$(file)")
+	rm -f "$(DESTDIR)$(MANDIR)/man1/bridge.1" "$(DESTDIR)$(BASHDIR)/bridge" "$(DESTDIR)$(ZSHDIR)/_bridge"
+	@rm -f $(foreach file,$(MODULES),"$(DESTDIR)$(LUADIR)/$(file)")
+	@rm -f $(foreach file,$(DOCUMENTS),"$(DESTDIR)$(DOCDIR)/$(file)")
+	@for folder in "$(DESTDIR)$(LIBDIR)/bridge" "$(DESTDIR)$(LUADIR)/bridge" "$(DESTDIR)$(DOCDIR)"; do \
+	  test ! -d "$$folder" || find "$$folder" -type d -empty -delete || exit; done
+
+# LuaRocks clones from a folder of its own, so the source must be named by its whole path.
+rock:
+	@$(call require_packages,luarocks git)
+	@mkdir -p $(BUILD)/rock
+	sed 's|"git+file://\."|"git+file://$(CURDIR)"|' rockspec/$(ROCKSPEC) >$(BUILD)/rock/$(ROCKSPEC)
+	cd $(BUILD)/rock && luarocks --lua-version 5.4 pack $(ROCKSPEC)
+
+.PHONY: install uninstall rock

@@ -2,7 +2,7 @@ rockspec_format = "3.0"
 package = "bridge"
 version = "0.1.0-1"
 
--- "luarocks make" builds the checkout that it is run in, and does not read this.
+-- "luarocks make" does not read this, and "make rock" puts the checkout's path in it.
 source = { url = "git+file://." }
 
 description = {
@@ -18,17 +18,27 @@ supported_platforms = { "linux" }
 dependencies = { "lua >= 5.4, < 5.5" }
 
 -- lua-cjson is linked, not required, so that no file in the working folder can pass for it.
+-- LuaRocks looks for the headers before a build, and for the libraries before any install. The
+-- build also takes pkg-config, luac5.4 and llhttp, and names whichever it does not find.
 external_dependencies = {
   CJSON = { library = "lua5.4-cjson" },
-  LIBUV = { header = "uv.h" },
-  NGHTTP2 = { header = "nghttp2/nghttp2.h" },
-  OPENSSL = { header = "openssl/ssl.h" },
-  SECCOMP = { header = "seccomp.h" },
+  LIBLUA = { library = "lua5.4" },
+  LIBUV = { header = "uv.h", library = "uv" },
+  NGHTTP2 = { header = "nghttp2/nghttp2.h", library = "nghttp2" },
+  OPENSSL = { header = "openssl/ssl.h", library = "ssl" },
+  SECCOMP = { header = "seccomp.h", library = "seccomp" },
 }
 
+-- The man page and the completions stay in the rock's own folder, under share/.
 build = {
   type = "make",
-  build_variables = { CFLAGS = "$(CFLAGS)" },
-  install_variables = { BINDIR = "$(BINDIR)", LUADIR = "$(LUADIR)", LIBDIR = "$(LIBDIR)" },
+  variables = { CFLAGS = "$(CFLAGS)" },
+  install_variables = {
+    PREFIX = "$(PREFIX)",
+    BINDIR = "$(BINDIR)",
+    LUADIR = "$(LUADIR)",
+    LIBDIR = "$(LIBDIR)",
+    DOCDIR = "$(PREFIX)/doc",
+  },
   copy_directories = {},
 }

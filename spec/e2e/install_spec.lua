@@ -3,61 +3,146 @@ local fake_api = require "spec.support.api"
 local files = require "spec.support.files"
 local process = require "spec.support.process"
 
-local installers = {
-  ["make install"] = function(prefix)
-    return { "make", "install", "PREFIX=" .. prefix }
-  end,
-  ["luarocks make"] = function(prefix)
-    return { "luarocks", "--lua-version", "5.4", "make", "--tree", prefix }
-  end,
-}
+local ROCK = "bridge-" .. require "bridge.version" .. "-1"
+local SOURCES = "LICENSE Makefile README.md csrc docs lua packaging policies rockspec spec"
 
 local USE_MODULE = [[
 assert(require("bridge.testing").load("heartbeat.lua"):decide("GET /api/agents/me").allowed)
-local box <close> = assert(require("bridge").open { provider = "none" })
+local box <close> = assert(require("bridge").open {})
 print(assert(box:admit()):launch({ argv = { "sh", "-c", "exit 4" } }):wait().code)
 ]]
 
-for name, command in pairs(installers) do
-  describe(name .. " #unsanitized", function()
-    it("gives a command and a module that work from any folder", function()
-      local dir <close> = files.scratch { ["elsewhere/.keep"] = "" }
-      local api <close> = fake_api()
-      local prefix = dir / "tree"
-      local installed = process.run(
-        command(prefix),
-        { env = { BUILD = bridge.BUILD, MAKEFLAGS = false }, seconds = 300 }
-      )
-      assert.equal(0, installed.code, installed.stderr)
-
-      local options = {
-        cwd = dir / "elsewhere",
-        env = {
-          PAPERCLIP_API_KEY = bridge.CREDENTIAL,
-          LUA_PATH = ("%s/?.lua;%s/?/init.lua"):format(
-            prefix .. "/share/lua/5.4",
-            prefix .. "/share/lua/5.4"
-          ),
-          LUA_CPATH = prefix .. "/lib/lua/5.4/?.so",
-        },
-      }
-      local run = process.run({
-        prefix .. "/bin/bridge",
-        "--policy",
-        "heartbeat.lua",
-        "--upstream",
-        api.url,
-        "--",
-        "sh",
-        "-c",
-        bridge.curl("/api/agents/me", "-f"),
-      }, options)
-      assert.same({ 0, 1 }, { run.code, #api.requests }, run.stderr)
-      local script = process.run({ "lua5.4", "-e", USE_MODULE }, options)
-      assert.equal("4\n", script.stdout, script.stderr)
-    end)
-  end)
+--- Runs a shell command, whose $1 and so on are the other arguments, outside the suite's own make.
+local function sh(command, ...)
+  local env = { BUILD = false, MAKEFLAGS = false, LUA_PATH = false, LUA_CPATH = false }
+  local result = process.run({ "sh", "-ec", command, "sh", ... }, { env = env, seconds = 500 })
+  assert.equal(0, result.code, command .. "\n" .. result.stderr)
+  return result.stdout
 end
+
+local function luarocks(tree, words, ...)
+  return sh('luarocks --lua-version 5.4 --tree "$1" ' .. words, tree, ...)
+end
+
+--- Checks the command and the modules from a folder that holds nothing of bridge.
+local function assert_works(prefix)
+  local dir <close> = files.scratch { ["work/.keep"] = "", ["home/.keep"] = "" }
+  local options = {
+    cwd = dir / "work",
+    env = {
+      HOME = dir / "home",
+      PAPERCLIP_API_KEY = bridge.CREDENTIAL,
+      LUA_PATH = ("@/?.lua;@/?/init.lua"):gsub("@", prefix .. "/share/lua/5.4"),
+      LUA_CPATH = prefix .. "/lib/lua/5.4/?.so",
+    },
+  }
+  for flag, value in pairs { ["--sandbox"] = "local", ["--via"] = "sh" } do
+    local api <close> = fake_api()
+    local call = bridge.curl("/api/agents/me", "-f")
+    local argv = { prefix .. "/bin/bridge", "--policy", "heartbeat.lua", "--upstream", api.url }
+    table.move({ flag, value, "--", "sh", "-c", call }, 1, 6, #argv + 1, argv)
+    local run = process.run(argv, options)
+    assert.same({ 0, 1 }, { run.code, #api.requests }, run.stderr)
+    assert.equal("Bearer " .. bridge.CREDENTIAL, api.requests[1].headers.authorization)
+  end
+  local script = process.run({ "lua5.4", "-e", USE_MODULE }, options)
+  assert.equal("4\n", script.stdout, script.stderr)
+end
+
+local function assert_has_help(prefix)
+  for built, path in pairs {
+    ["bridge.1"] = "/share/man/man1/bridge.1",
+    ["bridge.bash"] = "/share/bash-completion/completions/bridge",
+    ["bridge.zsh"] = "/share/zsh/site-functions/_bridge",
+  } do
+    assert.equal(assert(files.read(bridge.BUILD .. "/share/" .. built)), files.read(prefix .. path))
+  end
+end
+
+describe("make install #unsanitized", function()
+  local function make(goal, stage)
+    sh('make "$1" BUILD="$2" DESTDIR="$3" PREFIX="/opt/my tools"', goal, bridge.BUILD, stage)
+  end
+
+  it("stages under DESTDIR a tree that works wherever it is put", function()
+    local dir <close> = files.scratch()
+    make("install", dir / "stage")
+    assert(os.rename(dir / "stage/opt/my tools", dir / "moved"))
+    assert.equal("", sh('find "$1" ! -type d', dir / "stage"))
+    assert_works(dir / "moved")
+    assert_has_help(dir / "moved")
+  end)
+
+  it("is undone by make uninstall, which leaves what is not bridge's", function()
+    local theirs = { "opt/my tools/bin/other", "opt/my tools/share/lua/5.4/bridge/theirs.lua" }
+    local dir <close> = files.scratch { [theirs[1]] = "", [theirs[2]] = "" }
+    make("install", dir.path)
+    make("uninstall", dir.path)
+    local left = sh('cd "$1"; find * ! -type d -o -empty -path "*bridge*" | sort', dir.path)
+    assert.equal(table.concat(theirs, "\n") .. "\n", left)
+  end)
+end)
+
+describe("LuaRocks #unsanitized #slow", function()
+  local dir
+
+  -- A repository of the files as they are now, committed or not.
+  setup(function()
+    dir = files.scratch { ["checkout/.keep"] = "" }
+    sh(
+      [[cp -R $2 "$1"; cd "$1"; git init -q; git add .
+        git -c user.name=spec -c user.email=spec@localhost -c commit.gpgsign=false commit -qm All
+        make rock]],
+      dir / "checkout",
+      SOURCES
+    )
+    sh('mv "$1"/checkout/build/rock/* "$1"', dir.path)
+  end)
+
+  teardown(function()
+    dir.close()
+  end)
+
+  it("installs the checkout that it is run in, and removes it", function()
+    sh('BUILD="$2" luarocks --lua-version 5.4 make --tree "$1"', dir / "made", bridge.BUILD)
+    assert_works(dir / "made")
+    luarocks(dir / "made", "remove bridge")
+    assert.equal("", sh('find "$1" -path "*bridge*"', dir / "made"))
+  end)
+
+  -- These two compile everything, so they do it without optimising.
+  it("installs from a rockspec whose source is a git URL", function()
+    luarocks(dir / "cloned", 'install "$2" CFLAGS=-O0', dir / ROCK .. ".rockspec")
+    assert_works(dir / "cloned")
+  end)
+
+  it("installs a source rock, and then its binary rock, with no checkout left", function()
+    files.remove(dir / "checkout")
+    luarocks(dir / "built", 'install "$2" CFLAGS=-O0', dir / ROCK .. ".src.rock")
+    assert_works(dir / "built")
+
+    local packed = sh('cd "$1"; luarocks --lua-version 5.4 --tree built pack bridge', dir.path)
+    files.remove(dir / "built")
+    luarocks(dir / "unpacked", 'install "$2"', packed:match "Packed: ([^\n]+)")
+    assert_works(dir / "unpacked")
+    assert_has_help(luarocks(dir / "unpacked", "show --rock-dir bridge"):match "[^\n]+")
+  end)
+end)
+
+describe("the rockspec #unsanitized", function()
+  it("declares each library that the command and the module load", function()
+    local rockspec, declared = {}, { c = true, m = true }
+    assert(loadfile("rockspec/" .. ROCK .. ".rockspec", "t", rockspec))()
+    for _, dependency in pairs(rockspec.external_dependencies) do
+      declared[dependency.library or ""] = true
+    end
+    local dynamic = sh('readelf -d "$1/bridge" "$1/lib/bridge/core.so"', bridge.BUILD)
+    assert.matches("NEEDED", dynamic)
+    for library in dynamic:gmatch "%[lib([^\n]-)%.so" do
+      assert.is_true(declared[library], library)
+    end
+  end)
+end)
 
 describe("the guest #unsanitized", function()
   it("is smaller than 2.5 MB", function()

@@ -1,4 +1,5 @@
--- The one table of commands and options, from which both parsing and --help are drawn.
+-- The one table of commands and options, from which parsing, --help, the man page and the shells'
+-- completions are drawn.
 
 local grammar = {}
 
@@ -14,7 +15,7 @@ local grammar = {}
 ---@field help string
 ---@field options string[]
 ---@field operands? "words"|"command"
----@field more? string the end of its --help
+---@field variables? string[][] those that configure it, each with its help
 
 ---@type table<string, bridge.Option>
 grammar.options = {
@@ -197,18 +198,18 @@ grammar.commands = {
     usage = "",
     help = "The sandbox's half alone, configured by Paperclip's variables",
     options = {},
-    more = [[
-Variables:
-  PAPERCLIP_API_BRIDGE_MODE             queue_v1 (default) or http2_v1
-  PAPERCLIP_BRIDGE_TOKEN                what callers must present (required)
-  PAPERCLIP_BRIDGE_QUEUE_DIR            the queue's folder (required for queue_v1)
-  PAPERCLIP_BRIDGE_HOST, _PORT          where to listen (127.0.0.1, 0)
-  PAPERCLIP_BRIDGE_NONCE                echoed in the READY line of http2_v1
-  PAPERCLIP_BRIDGE_POLL_INTERVAL_MS     100
-  PAPERCLIP_BRIDGE_RESPONSE_TIMEOUT_MS  30000
-  PAPERCLIP_BRIDGE_MAX_QUEUE_DEPTH      64
-  PAPERCLIP_BRIDGE_MAX_BODY_BYTES       10551296
-]],
+    variables = {
+      { "PAPERCLIP_API_BRIDGE_MODE", "queue_v1 (default) or http2_v1" },
+      { "PAPERCLIP_BRIDGE_TOKEN", "what callers must present (required)" },
+      { "PAPERCLIP_BRIDGE_QUEUE_DIR", "the queue's folder (required for queue_v1)" },
+      { "PAPERCLIP_BRIDGE_HOST", "where to listen (default 127.0.0.1)" },
+      { "PAPERCLIP_BRIDGE_PORT", "default 0, for any free port" },
+      { "PAPERCLIP_BRIDGE_NONCE", "echoed in the READY line of http2_v1" },
+      { "PAPERCLIP_BRIDGE_POLL_INTERVAL_MS", "default 100" },
+      { "PAPERCLIP_BRIDGE_RESPONSE_TIMEOUT_MS", "default 30000" },
+      { "PAPERCLIP_BRIDGE_MAX_QUEUE_DEPTH", "default 64" },
+      { "PAPERCLIP_BRIDGE_MAX_BODY_BYTES", "default 10551296" },
+    },
   },
 }
 

@@ -44,7 +44,11 @@ function help.command(command)
       option.repeats and " (repeats)" or ""
     )
   end
-  return table.concat(lines, "\n") .. "\n" .. (command.more or "")
+  for index, variable in ipairs(command.variables or {}) do
+    lines[#lines + 1] = index == 1 and "Variables:" or nil
+    lines[#lines + 1] = ("  %-37s %s"):format(variable[1], variable[2])
+  end
+  return table.concat(lines, "\n") .. "\n"
 end
 
 ---@return string
