@@ -9,7 +9,7 @@ void input_close(input_t *input) {
 static void on_flushed(void *owner, int error) {
   input_t *input = owner;
   loop_wake(input->stream->loop);
-  input->error = error;
+  if (error) input->error = error;
   if (error || input->closing) input_close(input);
 }
 

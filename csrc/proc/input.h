@@ -6,7 +6,7 @@
 typedef struct {
   stream_t *stream; /* NULL once closed */
   bool closing;     /* when what is pending has been written */
-  int error;
+  int error;        /* once set, it stays */
 } input_t;
 
 /* Returns the command's end of the pipe, or an error. */

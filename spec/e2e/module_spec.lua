@@ -196,6 +196,41 @@ describe("the Lua module", function()
     end)
   end)
 
+  it("closes none of the script's files when a spill has passed its cap", function()
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local code = "echo within; read go; echo beyond; read go"
+      local turn =
+        scene:start(scene:admit(box), code, { stdin = "pipe", stdout = { tail = 3, spill = 9 } })
+      scene:await_output(turn, "in")
+      assert(turn.stdin:write "\n")
+      scene:await_output(turn, "nd")
+      local opened = {}
+      for index = 1, 16 do -- one of them gets the number that the spill had
+        opened[index] = io.open "/proc/self/status"
+      end
+      turn.stdin:close()
+      assert(turn:wait(20))
+      for _, file in ipairs(opened) do
+        assert.equal("Name", file:read(4))
+      end
+    end)
+  end)
+
+  it("fails a write to a closed stdin while earlier bytes are still on their way", function()
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local turn = scene:start(scene:admit(box), "wc -c", { stdin = "pipe" })
+      assert.same({ nil, "timeout" }, { turn.stdin:write(("x"):rep(64 << 20), 0) })
+      turn.stdin:close()
+      local written, problem = turn.stdin:write("late", 20)
+      assert.is_nil(written)
+      assert.matches("cannot write", problem)
+      assert(turn:wait(20))
+      assert.equal(64 << 20, tonumber(turn.stdout:read_from(0).text))
+    end)
+  end)
+
   for ending, code in pairs { ["runs off its end"] = 0, ["fails"] = 1, ["calls os.exit"] = 3 } do
     it("leaves nothing running when a script " .. ending .. " without closing", function()
       local script <close> = stage:start_script(function(scene)
