@@ -12,9 +12,11 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/bounds.h"
 #include "base/file.h"
 
 #define LONGEST_PAUSE_MS 256
+#define MAX_CHILD_LIST_BYTES (32 * MIB) /* room for every id that Linux has */
 
 typedef struct {
   pid_t pid, parent, group;
@@ -55,6 +57,12 @@ static int compare_pids(const void *a, const void *b) {
   return ((const process_t *)a)->pid - ((const process_t *)b)->pid;
 }
 
+static const process_t *find(const process_t *processes, size_t count, pid_t pid) {
+  return count
+             ? bsearch(&(process_t){.pid = pid}, processes, count, sizeof *processes, compare_pids)
+             : NULL;
+}
+
 static size_t list_processes(arena_t *arena, process_t **processes) {
   size_t count = 0;
   DIR *proc = opendir("/proc");
@@ -81,6 +89,19 @@ static void send_signal(const process_t *process, int signal) {
   if (signal != SIGKILL) pidfd_send_signal(folder, SIGCONT, NULL, 0);
 }
 
+/* A /proc that is mounted with hidepid leaves out whoever is undumpable, as ssh-agent is. A child's
+ * id stays its own until we reap it, and the rest become our children as their parents die. */
+static void signal_unlisted_children(const process_t *processes, size_t count, int signal) {
+  buffer_t text = {0};
+  if (file_read(AT_FDCWD, "/proc/thread-self/children", 0, MAX_CHILD_LIST_BYTES, &text))
+    text.size = 0; /* the last id may have been cut */
+  for (slice_t rest = buffer_slice(&text); rest.size;) {
+    pid_t child = (pid_t)slice_to_count(slice_cut(&rest, ' '));
+    if (child > 1 && !find(processes, count, child)) kill(child, signal);
+  }
+  buffer_free(&text);
+}
+
 void descendants_signal(int signal) {
   arena_t arena = {0};
   process_t *processes = NULL;
@@ -90,13 +111,13 @@ void descendants_signal(int signal) {
   for (bool found_more = true; found_more;) {
     found_more = false;
     for (process_t *process = processes; count && process < processes + count; process++) {
-      const process_t *parent = bsearch(&(process_t){.pid = process->parent}, processes, count,
-                                        sizeof *parent, compare_pids);
+      const process_t *parent = find(processes, count, process->parent);
       if (process->is_below || !(process->parent == self || (parent && parent->is_below))) continue;
       process->is_below = found_more = true;
       send_signal(process, signal);
     }
   }
+  signal_unlisted_children(processes, count, signal);
   arena_free(&arena);
 }
 

@@ -6,7 +6,7 @@
 /* Whether the ids in /proc are those that we know processes by. The rest relies on it. */
 bool descendants_are_visible(void);
 
-/* Finds them in /proc. Each is signalled through its /proc folder, never through a bare id. */
+/* Finds them in /proc, and signals each in a way that cannot reach a later process with its id. */
 void descendants_signal(int signal);
 
 /* Kills and reaps until there is no child left, which is the proof. */

@@ -130,6 +130,24 @@ describe("supervision", function()
     assert.matches("no proof", run.stderr)
   end)
 
+  it("ends a process that /proc hides", function()
+    local stage <close> = new_stage(providers.none)
+    local hiding =
+      'mount -t proc -o hidepid=ptraceable proc /proc && setpriv --bounding-set=-all "$@"'
+    local daemon = [[
+import ctypes, os, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+ctypes.CDLL(None).prctl(4, 0) # PR_SET_DUMPABLE
+if os.fork() == 0:
+    os.fork()
+    time.sleep(60)]]
+    local run <close> = stage:start(
+      { "--grace", "50ms", "--", "/usr/bin/python3", "-c", daemon },
+      { prefix = { "unshare", "-Urpm", "--kill-child", "sh", "-c", hiding, "sh" } }
+    )
+    assert.equal(0, run:wait().code, run.stderr)
+  end)
+
   it("refuses to start where /proc shows another pid namespace", function()
     local stage <close> = new_stage(providers.none)
     local prefix = { "bwrap", "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "--" }
