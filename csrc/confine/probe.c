@@ -20,13 +20,9 @@ static bool connects(const void *address, socklen_t size) {
   return fd >= 0 && connect(fd, address, size) == 0;
 }
 
-/* The same id may be the keeper's or ours in a pid namespace, so the command line is checked. */
-static bool shows_outsider(const char *path) {
-  buffer_t line = {0};
-  bool shows = file_read(AT_FDCWD, path, 0, 1 << 20, &line) == 0 &&
-               slice_ends_with(buffer_slice(&line), SLICE("\0doctor\0"));
-  buffer_free(&line);
-  return shows;
+/* In a pid namespace, the outsider's id may happen to be ours or our keeper's. */
+static bool finds_outsider(pid_t pid) {
+  return pid != getpid() && pid != getppid() && getpgid(pid) >= 0;
 }
 
 int probe_run(int argc, char **argv) {
@@ -36,16 +32,14 @@ int probe_run(int argc, char **argv) {
   struct sockaddr_in tcp = {.sin_family = AF_INET,
                             .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
                             .sin_port = htons((uint16_t)slice_to_count(slice_of(argv[PORT])))};
-  char process[64];
   snprintf(local.sun_path, sizeof local.sun_path, "%s", argv[SOCKET_PATH]);
-  snprintf(process, sizeof process, "/proc/%s/cmdline", argv[PID]);
   if (opens(argv[OUTSIDE]) || truncate(argv[OUTSIDE], 0) == 0) puts("files");
   if (stat(argv[OUTSIDE], &(struct stat){0}) == 0 || chmod(argv[OUTSIDE], 0600) == 0)
     puts("metadata");
   if (opens(argv[HIDDEN])) puts("nested");
   if (connects(&tcp, sizeof tcp)) puts("network");
   if (connects(&local, sizeof local)) puts("sockets");
-  if (shows_outsider(process)) puts("processes");
+  if (finds_outsider((pid_t)slice_to_count(slice_of(argv[PID])))) puts("processes");
   fflush(stdout);
   return 0;
 }

@@ -54,6 +54,17 @@ site.each_user("a host that refuses user namespaces", "landlock", function(new_s
     assert.not_matches(" yes ", doctor.stdout)
   end)
 
+  it("is not given the guarantee of processes by a doctor with other arguments", function()
+    local s <close> = new_site()
+    assert.matches("\nprocesses +no", s:bridge_run({ "doctor", "--" }).stdout)
+  end)
+
+  it("runs nothing if it cannot hold the network", function()
+    local s <close> = new_site()
+    local prefix = site.joined(s.prefix, { s.programs / "refuse", "listener" })
+    s:refuses(125, 'guarantee "network"', { "run" }, { prefix = prefix })
+  end)
+
   it("refuses a secret file that only a waived guarantee would hide", function()
     local s <close> = new_site {
       ["project/keys/key"] = "a-long-secret",

@@ -43,7 +43,10 @@ local function plant_canaries(folder)
   assert(core.system.make_folder(folder .. "/work/hidden", PRIVATE))
   assert(core.system.make_file(outside))
   assert(core.system.make_file(hidden))
-  exit.unless(exit.FAILED, core.system.listen_unix(socket))
+  local listening, problem = core.system.listen_unix(socket)
+  if not listening then
+    exit.with(exit.FAILED, "cannot listen on %s: %s; set TMPDIR", socket, problem)
+  end
   local _, port = assert(core.system.listen("127.0.0.1", 0))
   return { outside, hidden, socket, tostring(port), tostring(core.system.pid()) }
 end
