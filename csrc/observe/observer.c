@@ -165,14 +165,17 @@ void observer_init(observer_t *observer, loop_t *loop) {
   *observer = (observer_t){.watcher = {on_sending, on_over, on_failure}, .loop = loop};
 }
 
-bool observer_note_tunnel(void *observer, const char *host, const char *refusal) {
+bool observer_note_tunnel(void *observer, const char *host, int status) {
   event_t event = {.policy = SLICE("--allow-host"),
                    .method = SLICE("CONNECT"),
                    .path = slice_of(host),
-                   .denied = refusal != NULL,
-                   .status = refusal ? 403 : 200,
-                   .outcome = refusal ? "refused" : "answered",
-                   .code = refusal ? "tunnel_refused" : NULL};
+                   .denied = status / 100 == 4,
+                   .status = status,
+                   .outcome = status ? "answered" : "abandoned"};
+  if (status >= 400) {
+    event.outcome = event.denied ? "refused" : "not_sent";
+    event.code = event.denied ? "tunnel_refused" : "unreachable";
+  }
   audit_event(observer, &event, time_of_day_ns());
   return ((const observer_t *)observer)->audit.worker != NULL;
 }

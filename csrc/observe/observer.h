@@ -23,8 +23,8 @@ typedef struct {
 
 void observer_init(observer_t *observer, loop_t *loop);
 
-/* Audits a tunnel to `host`, which is NAME:PORT. `refusal` is NULL if it was opened. False if there
- * is no audit log. */
-bool observer_note_tunnel(void *observer, const char *host, const char *refusal);
+/* Audits a tunnel to `host`, which is NAME:PORT. `status` is as proxy_watcher_t says. False if
+ * there is no audit log. */
+bool observer_note_tunnel(void *observer, const char *host, int status);
 
 void observer_close(observer_t *observer);

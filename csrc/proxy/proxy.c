@@ -11,6 +11,9 @@
 #include "proxy/hello.h"
 #include "upstream/dial.h"
 
+/* For the lookup and all of a name's addresses. */
+#define TUNNEL_DIAL_MS (3 * (uint64_t)CONNECT_MS)
+
 struct proxy {
   loop_t *loop;
   acceptors_t acceptors;
@@ -21,10 +24,12 @@ struct proxy {
   size_t tunnel_count;
 };
 
+/* HEAD, DIALING, HELLO, OPEN, with REFUSED in place of any later one; or FORWARDING, OPEN. */
 typedef enum {
   TUNNEL_HEAD,
   TUNNEL_DIALING,
   TUNNEL_HELLO,
+  TUNNEL_FORWARDING,
   TUNNEL_OPEN,
   TUNNEL_REFUSED
 } tunnel_state_t;
@@ -42,8 +47,25 @@ typedef struct {
   alarm_t alarm;
 } tunnel_t;
 
+static void record(const tunnel_t *tunnel, int status, const char *why) {
+  const host_t *host = &tunnel->host;
+  char target[sizeof host->name + sizeof "[]:65535"] = "";
+  if (host->port)
+    snprintf(target, sizeof target, strchr(host->name, ':') ? "[%s]:%d" : "%s:%d", host->name,
+             host->port);
+  if (why)
+    log_limited("%s a tunnel%s%s: %s", status / 100 == 4 ? "refused" : "could not open",
+                host->port ? " to " : "", target, why);
+  const proxy_watcher_t *watcher = &tunnel->proxy->watcher;
+  if (!watcher->on_tunnel(watcher->owner, target, status) && !why)
+    log_line("opened a tunnel to %s", target);
+}
+
 static void close_tunnel(void *owner) {
   tunnel_t *tunnel = owner;
+  /* Its lookup has carried a name out, so it must not go unrecorded. */
+  if (tunnel->state == TUNNEL_DIALING || tunnel->state == TUNNEL_HELLO)
+    record(tunnel, 0, "it ended before a TLS hello");
   if (tunnel->dial) dial_cancel(tunnel->dial);
   if (tunnel->splice) splice_close(tunnel->splice);
   stream_close(tunnel->client);
@@ -59,17 +81,8 @@ static void close_tunnel(void *owner) {
 static void enter(tunnel_t *tunnel, tunnel_state_t state, uint64_t deadline_ms) {
   tunnel->state = state;
   alarm_set(tunnel->proxy->loop, &tunnel->alarm, deadline_ms);
-  if (tunnel->client) stream_set_reading(tunnel->client, state != TUNNEL_DIALING);
-}
-
-/* `refusal` is NULL for a tunnel that opens. */
-static void record(const tunnel_t *tunnel, const char *refusal) {
-  char host[MAX_HOST_NAME + 8] = "";
-  if (tunnel->host.port) snprintf(host, sizeof host, "%s:%d", tunnel->host.name, tunnel->host.port);
-  if (refusal) log_limited("refused a tunnel%s%s: %s", host[0] ? " to " : "", host, refusal);
-  const proxy_watcher_t *watcher = &tunnel->proxy->watcher;
-  if (!watcher->on_tunnel(watcher->owner, host, refusal) && !refusal)
-    log_line("opened a tunnel to %s", host);
+  if (tunnel->client)
+    stream_set_reading(tunnel->client, state != TUNNEL_DIALING && state != TUNNEL_FORWARDING);
 }
 
 static void refuse(tunnel_t *tunnel, int status, const char *why) {
@@ -84,7 +97,7 @@ static void refuse(tunnel_t *tunnel, int status, const char *why) {
   stream_write(tunnel->client, buffer_slice(head), reply.body);
   body_release(reply.body);
   shutdown(stream_fd(tunnel->client), SHUT_WR);
-  record(tunnel, why);
+  record(tunnel, status, why);
   enter(tunnel, TUNNEL_REFUSED, LINGER_MS);
 }
 
@@ -106,12 +119,13 @@ static void check_hello(tunnel_t *tunnel) {
   bool is_same = slice_equal_folded(name, slice_of(tunnel->host.name)) ||
                  (tunnel->host.is_address && name.size == 0);
   if (result == HELLO_WHOLE && is_same) {
-    record(tunnel, NULL);
+    record(tunnel, 200, NULL);
     open_tunnel(tunnel);
     return;
   }
-  record(tunnel,
+  record(tunnel, 403,
          result == HELLO_WHOLE ? "the TLS server name is not that host" : "it does not carry TLS");
+  tunnel->state = TUNNEL_REFUSED;
   close_tunnel(tunnel);
 }
 
@@ -119,7 +133,7 @@ static void on_dialed(void *owner, stream_t *server, int error) {
   tunnel_t *tunnel = owner;
   tunnel->dial = NULL;
   tunnel->server = server;
-  if (tunnel->proxy->forward_port) {
+  if (tunnel->state == TUNNEL_FORWARDING) {
     if (error)
       close_tunnel(tunnel);
     else
@@ -157,7 +171,7 @@ static void read_request(tunnel_t *tunnel, slice_t input) {
     return;
   }
   buffer_append(&tunnel->early, input);
-  enter(tunnel, TUNNEL_DIALING, 3 * (uint64_t)CONNECT_MS);
+  enter(tunnel, TUNNEL_DIALING, TUNNEL_DIAL_MS);
   tunnel->dial = dial_start(tunnel->proxy->loop, host.name, host.port, may_dial, on_dialed, tunnel);
 }
 
@@ -182,11 +196,16 @@ static void on_flushed(void *tunnel, int error) {
 
 static void on_alarm(alarm_t *alarm) {
   tunnel_t *tunnel = CONTAINER_OF(alarm, tunnel_t, alarm);
-  /* A gateway keeps its own deadlines, and a policy's may be longer than ours. */
-  if (tunnel->splice && (tunnel->proxy->forward_port || splice_take_activity(tunnel->splice)))
+  if (tunnel->state == TUNNEL_DIALING) {
+    dial_cancel(tunnel->dial);
+    on_dialed(tunnel, NULL, UV_ETIMEDOUT);
+  } else if (tunnel->state == TUNNEL_OPEN &&
+             (tunnel->proxy->forward_port || splice_take_activity(tunnel->splice))) {
+    /* A gateway keeps its own deadlines, and a policy's may be longer than ours. */
     enter(tunnel, TUNNEL_OPEN, TUNNEL_IDLE_MS);
-  else
+  } else {
     close_tunnel(tunnel);
+  }
 }
 
 static void on_accept(void *owner, stream_t *client) {
@@ -205,7 +224,7 @@ static void on_accept(void *owner, stream_t *client) {
   list_append(&proxy->tunnels, &tunnel->link);
   proxy->tunnel_count++;
   stream_own(client, &events, tunnel);
-  enter(tunnel, proxy->forward_port ? TUNNEL_DIALING : TUNNEL_HEAD, HEAD_DEADLINE_MS);
+  enter(tunnel, proxy->forward_port ? TUNNEL_FORWARDING : TUNNEL_HEAD, HEAD_DEADLINE_MS);
   if (proxy->forward_port)
     tunnel->dial =
         dial_start(proxy->loop, "127.0.0.1", proxy->forward_port, NULL, on_dialed, tunnel);

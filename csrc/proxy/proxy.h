@@ -9,8 +9,9 @@ typedef struct proxy proxy_t;
 
 typedef struct {
   void *owner;
-  /* Records a tunnel, opened or refused. If it has nowhere to, it gives false, and stderr does. */
-  bool (*on_tunnel)(void *owner, const char *host, const char *refusal);
+  /* Records each request once: 200 opened, 400 or 403 refused, 502 unreachable, 0 ended before it
+   * was open. If it has nowhere to, it gives false, and stderr does. */
+  bool (*on_tunnel)(void *owner, const char *host, int status);
 } proxy_watcher_t;
 
 /* `hosts` is copied. */
