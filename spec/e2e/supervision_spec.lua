@@ -1,5 +1,7 @@
 -- What happens when the processes between bridge and a command are killed or stopped.
 
+local compile = require "spec.support.compile"
+local files = require "spec.support.files"
 local new_stage = require "spec.support.stage"
 local processes = require "spec.support.processes"
 local providers = require "spec.support.providers"
@@ -128,6 +130,38 @@ describe("supervision", function()
     signal(command, "sigkill")
     assert.equal(125, run:wait().code)
     assert.matches("no proof", run.stderr)
+  end)
+
+  it("signals nothing once it has proof, and never an id of 1 or less", function()
+    local stage <close> = new_stage(providers.namespaces)
+    local log = stage.dir / "signals"
+    stage:script(function(scene)
+      local box = assert(scene:open())
+      local agent = scene:admit(box)
+      local turn = scene:start_family(agent, "wait")
+      assert(turn:terminate())
+      local at_proof = assert(files.read(log))
+      assert(turn:terminate())
+      assert(agent:release())
+      assert(box:close())
+      assert.equal(at_proof, files.read(log))
+      for id in at_proof:gmatch "%S+" do
+        assert.is_true(math.abs(tonumber(id)) > 1, id)
+      end
+    end, { env = { LD_PRELOAD = compile("signal_log", "-shared", "-fPIC"), SIGNAL_LOG = log } })
+  end)
+
+  it("reports its own failure together with a failure to clean up", function()
+    local stage <close> = new_stage(providers.namespaces)
+    stage:script(function(scene)
+      local box = assert(scene:open())
+      local agent = scene:admit(box)
+      scene:sh(agent, ('mkdir -p "$HOME%s"'):format(("/d"):rep(600))) -- deeper than bridge removes
+      scene:start_family(agent, "wait")
+      signal(supervisors(math.tointeger(uv.os_getpid()))[1].keeper, "sigkill")
+      assert.matches("keeper was killed.*; cannot remove", select(2, box:close()))
+      assert.equal(0, scene:sleepers())
+    end)
   end)
 
   it("ends a process that /proc hides", function()

@@ -80,6 +80,8 @@ for _, provider in ipairs { providers.none, providers.namespaces, providers.fall
       window:await "\ninner>"
       window:type "stty size < /dev/tty"
       window:await "30 100"
+      window:type 'echo "by "name > /dev/stdout'
+      window:await "by name"
 
       window:tmux("resize-window", "-x", "90", "-y", "25")
       window:type 'until [ "$(stty size)" = "25 90" ]; do sleep 0.02; done; echo "re"sized'
