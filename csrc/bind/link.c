@@ -66,6 +66,16 @@ static int detach(lua_State *L) {
   return 0;
 }
 
+static int awaits(lua_State *L) {
+  lua_pushboolean(L, link_awaits(check_link(L)->link, (uint32_t)bind_check_int(L, 2)));
+  return 1;
+}
+
+static int set_patient(lua_State *L) {
+  check_link(L)->link->is_patient = lua_toboolean(L, 2);
+  return 0;
+}
+
 static int send_message(lua_State *L) {
   slice_t text = bind_check_slice(L, 2);
   if (text.size > LINK_MAX_MESSAGE_BYTES) return bind_fail(L, -E2BIG);
@@ -97,7 +107,6 @@ static int status(lua_State *L) {
   bind_set_boolean(L, "has_news",
                    carried->batched <
                        link->acknowledged + size_min(link->outbox.size, MAX_BATCH_BYTES));
-  bind_set_integer(L, "received", (lua_Integer)link->received);
   return 1;
 }
 
@@ -161,7 +170,7 @@ int bind_open_link(lua_State *L) {
       {"attach", attach},     {"detach", detach},           {"send", send_message},
       {"peek", peek_message}, {"drop", drop_message},       {"status", status},
       {"fail", fail},         {"write_batch", write_batch}, {"read_batch", read_batch},
-      {NULL, NULL},
+      {"awaits", awaits},     {"set_patient", set_patient}, {NULL, NULL},
   };
   static const luaL_Reg functions[] = {
       {"over_stream", over_stream},

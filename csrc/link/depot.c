@@ -18,6 +18,7 @@ struct depot {
   list_t couriers; /* oldest first */
   size_t count;
   struct courier *waiting;
+  uint64_t patient_until; /* 0 until a courier has come, as bridge may never have heard of us */
   alarm_t answer_alarm, lease_alarm;
 };
 
@@ -37,10 +38,16 @@ static void dismiss(courier_t *courier) {
   free(courier);
 }
 
+static void renew_lease(depot_t *depot) {
+  depot->patient_until = loop_now(depot->link->loop) + LINK_PATIENCE_MS;
+  alarm_set(depot->link->loop, &depot->lease_alarm, LINK_LEASE_MS);
+}
+
 static void answer_waiting(depot_t *depot) {
   courier_t *courier = depot->waiting;
   depot->waiting = NULL;
   if (!courier) return;
+  renew_lease(depot);
   courier->batch.size = 0;
   batch_write(depot->link, 0, &courier->batch);
   if (stream_write(courier->stream, buffer_slice(&courier->batch), NULL) != STREAM_PENDING)
@@ -80,7 +87,7 @@ static void on_batch_end(void *owner, int error) {
   answer_waiting(depot); /* the newer one waits in its place */
   depot->waiting = courier;
   alarm_set(link->loop, &depot->answer_alarm, link->outbox.size ? GATHER_MS : wait_ms);
-  alarm_set(link->loop, &depot->lease_alarm, LINK_LEASE_MS);
+  renew_lease(depot);
 }
 
 static void on_flushed(void *courier, int error) {
@@ -107,7 +114,12 @@ static void on_courier(void *owner, int listener) {
 }
 
 static void on_lease_over(alarm_t *alarm) {
-  link_fail(CONTAINER_OF(alarm, depot_t, lease_alarm)->link, "no command has come");
+  depot_t *depot = CONTAINER_OF(alarm, depot_t, lease_alarm);
+  link_t *link = depot->link;
+  if (link->is_patient && loop_now(link->loop) < depot->patient_until)
+    alarm_set(link->loop, alarm, LINK_LEASE_MS);
+  else
+    link_fail(link, "no command has come");
 }
 
 depot_t *depot_new(link_t *link, int listener) {

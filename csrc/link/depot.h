@@ -5,13 +5,12 @@
 #include "io/poller.h"
 #include "link/link.h"
 
-/* What a courier brings instead of a batch, to end the link. It waits until the depot has closed.
- */
+/* Brought instead of a batch, it ends the link. Its courier waits until the depot has closed. */
 #define DEPOT_STOP "stop"
 
 typedef struct depot depot_t;
 
-/* Takes over the listening socket. The link fails if no courier comes for LINK_LEASE_MS. */
+/* Takes over the listening socket. The link fails after LINK_LEASE_MS with no courier. */
 depot_t *depot_new(link_t *link, int listener);
 void depot_close(depot_t *depot);
 

@@ -26,8 +26,8 @@ static void schedule_send(void *owner) {
 
 static void on_ping_alarm(alarm_t *alarm) {
   duplex_t *duplex = CONTAINER_OF(alarm, duplex_t, ping_alarm);
-  if (duplex->silent_pings++ == H2_SILENT_PINGS)
-    link_fail(duplex->link, "it has been silent for 20 s");
+  unsigned allowed = duplex->link->is_patient ? LINK_PATIENCE_MS / H2_PING_MS : H2_SILENT_PINGS;
+  if (duplex->silent_pings++ >= allowed) link_fail(duplex->link, "it has been silent for 20 s");
   link_send_ping(duplex->link);
   if (!duplex->link->failure) alarm_set(duplex->link->loop, alarm, H2_PING_MS);
 }

@@ -13,7 +13,6 @@ typedef struct {
   unsigned silent_pings;
 } duplex_t;
 
-/* Takes over the descriptors. `first` is written at once, outside the link. `marker` may be NULL.
- */
+/* Takes over the descriptors. `first` goes out at once, outside the link. `marker` may be NULL. */
 duplex_t *duplex_new(link_t *link, int input, int output, slice_t first, const char *marker);
 void duplex_close(duplex_t *duplex);

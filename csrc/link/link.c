@@ -149,6 +149,11 @@ void link_detach(link_t *link, uint32_t id) {
   free_channel(channel);
 }
 
+bool link_awaits(link_t *link, uint32_t id) {
+  const channel_t *channel = find_channel(link, id);
+  return channel && channel->receiving && !channel->has_end;
+}
+
 /* False if the peer has broken the rules. A channel that has closed here ignores what was on its
  * way. */
 static bool apply(channel_t *channel, frame_type_t type, slice_t bytes) {

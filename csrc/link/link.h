@@ -9,6 +9,8 @@
 
 #include "io/stream.h"
 
+#define LINK_PATIENCE_MS 3600000
+
 typedef struct link link_t;
 
 /* How the bytes travel. */
@@ -25,6 +27,7 @@ struct link {
   uint64_t acknowledged, received; /* bytes of each stream before the outbox, and in all */
   uint32_t next_sent, next_received;
   bool has_message; /* the inbox starts with one, and waits until it is taken */
+  bool is_patient;  /* its carrier bears silence for LINK_PATIENCE_MS */
   char *failure;
 };
 
@@ -40,6 +43,9 @@ int link_attach(link_t *link, uint32_t id, int fd);
 
 /* Closes a channel at both ends, whatever it still holds. */
 void link_detach(link_t *link, uint32_t id);
+
+/* Whether the channel is open, and the peer has yet to send its end mark. */
+bool link_awaits(link_t *link, uint32_t id);
 
 void link_send_message(link_t *link, slice_t text);
 void link_send_ping(link_t *link);

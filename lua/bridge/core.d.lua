@@ -53,10 +53,12 @@ core.process = {}
 ---@class bridge.core.Link
 ---@field attach fun(self: bridge.core.Link, channel: integer, fd: integer): true?, string?
 ---@field detach fun(self: bridge.core.Link, channel: integer)
+---@field awaits fun(self: bridge.core.Link, channel: integer): boolean whether the peer has yet to end it
+---@field set_patient fun(self: bridge.core.Link, is_patient: boolean) it then bears an hour of silence
 ---@field send fun(self: bridge.core.Link, message: string): true?, string?
 ---@field peek fun(self: bridge.core.Link): string? the next message; nothing passes until it is dropped
 ---@field drop fun(self: bridge.core.Link)
----@field status fun(self: bridge.core.Link): { failure?: string, noise?: string, has_news: boolean, received: integer }
+---@field status fun(self: bridge.core.Link): { failure?: string, noise?: string, has_news: boolean }
 ---@field fail fun(self: bridge.core.Link, reason: string)
 ---@field write_batch fun(self: bridge.core.Link, wait_ms: integer): string
 ---@field read_batch fun(self: bridge.core.Link, batch: string): boolean

@@ -8,6 +8,7 @@ local http = {}
 local MAX_BODY_BYTES = 4 << 20
 local IDLE_SECONDS = 20
 local MAX_IDLE = 8
+local SECOND_LOOK_SECONDS = 0.1
 
 ---@class bridge.HttpRequest
 ---@field method string
@@ -26,6 +27,15 @@ Call.__index = Call
 
 ---@type table<string, { fetch: bridge.core.Fetch, since: number }[]>
 local idle = {}
+
+---The time may have run out while a script was busy outside bridge's calls, with the answer unread.
+---@generic T
+---@param seconds number
+---@param condition fun(): T?
+---@return T?
+local function await(seconds, condition)
+  return wait(seconds, condition) or wait(SECOND_LOOK_SECONDS, condition)
+end
 
 ---@param address bridge.Address
 ---@return bridge.core.Fetch
@@ -64,7 +74,7 @@ end
 ---@return string?
 ---@return string? error
 function Call:read(seconds)
-  local status = wait(seconds, function()
+  local status = await(seconds, function()
     local now = self.fetch and self.fetch:status() or { problem = "it was closed" }
     return (now.has_body or now.done or now.problem) and now
   end) or { problem = ("it was silent for %g s"):format(seconds) }
@@ -80,6 +90,8 @@ function Call:read_all(seconds)
     local piece, problem = self:read(math.max(deadline - core.loop.clock(), 0))
     if not piece then
       return not problem and body or nil, problem
+    elseif core.loop.clock() > deadline then
+      return nil, ("the reply took more than %g s"):format(seconds)
     end
     body = body .. piece
   end
@@ -100,7 +112,7 @@ function http.start(address, request, seconds)
   end
   local is_valid =
     fetch:send(request.method, address.base_path .. request.target, lines, request.body or "")
-  wait(seconds, function()
+  await(seconds, function()
     local now = fetch:status()
     return not is_valid or now.status or now.problem
   end)

@@ -244,11 +244,12 @@ local execute_fields = {
 }
 
 ---Runs one command after the login profile, with no guest and no door. A daemon that it starts
----lives on; a timeout ends its process group.
+---lives on; a timeout ends its whole tree.
 ---@param spec { argv: string[], cwd?: string, env?: table<string, string>, stdin?: string, timeout?: number }
+---@param watch? bridge.OnOutput for the plugin
 ---@return bridge.ExecutionResult?
 ---@return string? error
-function Lease:execute(spec)
+function Lease:execute(spec, watch)
   expect.fields(spec, "execute", execute_fields)
   if not (spec.argv and spec.argv[1]) then
     error("execute: argv must not be empty", 2)
@@ -265,7 +266,8 @@ function Lease:execute(spec)
   local command =
     execution.after_login(spec.argv, spec.cwd or self.metadata.remoteCwd, spec.env or {})
   command.stdin = spec.stdin ~= nil
-  local result, problem = execution.run(self.envd, command, spec.stdin, spec.timeout or math.huge)
+  local result, problem =
+    execution.run(self.envd, command, spec.stdin, spec.timeout or math.huge, watch)
   is_done = true
   return result, problem
 end

@@ -74,14 +74,13 @@ describe("executing on a lease", function()
     assert.same({ nil, "MINE would carry the E2B API key into the sandbox" }, refusal)
   end)
 
-  lease_case("keeps the output at a timeout, and ends the grandchildren too", function(held, cloud)
-    local code = ("echo early; sh -c '@ & wait' & (trap '' TERM; exec @ >&- 2>&-) & wait"):gsub(
-      "@",
-      cloud.sleeper
-    )
+  lease_case("keeps the output at a timeout, and ends its own tree alone", function(held, cloud)
+    local daemon = processes.new_sleeper()
+    sh(held, ("setsid %s >/dev/null 2>&1 &"):format(daemon))
+    local code = "echo early; exec >&- 2>&-; " .. processes.family(cloud.sleeper) .. "wait"
     local result = sh(held, code, { timeout = 2 })
     assert.same({ timed_out = true, stdout = "early\n", stderr = "", lossy = false }, result)
-    assert.equal(0, processes.count(cloud.sleeper))
+    assert.same({ 0, 1 }, { processes.count(cloud.sleeper), processes.count(daemon) })
   end)
 
   lease_case("sets no deadline at which envd would kill the command", function(held, cloud)

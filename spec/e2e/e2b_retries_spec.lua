@@ -1,6 +1,7 @@
 -- Which of E2B's failures are tried again, and how the others are reported.
 
 local fake_api = require "spec.support.api"
+local loop = require "spec.support.loop"
 local stand_in = require "spec.support.e2b.init"
 
 describe("a create", function()
@@ -123,6 +124,41 @@ describe("a call to envd", function()
     local tries = cloud:requests "SendInput"
     assert.is_true(tries[2].at - tries[1].at >= 0.99)
   end)
+
+  it("is not made while envd leaves 64 unanswered", function()
+    local cloud <close> = stand_in()
+    cloud:fault { on = "CloseStdin", after = true, times = 999 }
+    local code = "while :; do echo; sleep 0.02; done"
+    local run <close> = cloud:start_sh(code, { "--transport", "queue" })
+    local function count()
+      return #cloud:requests "CloseStdin"
+    end
+    loop.await(function()
+      return count() >= 60
+    end, "the calls to pile up", 60)
+    loop.sleep(1.5)
+    assert.is_true(count() <= 68, count())
+    run:kill "sigkill"
+  end)
+
+  it(
+    "keeps no more than the bytes of an output that comes in empty and tiny pieces #memory",
+    function()
+      local cloud <close> = stand_in()
+      cloud:script(function()
+        local keep, read = require("bridge.providers.e2b.execution").gather(1 << 20)
+        collectgarbage()
+        local before = collectgarbage "count"
+        for _ = 1, 200000 do
+          keep("stdout", "x")
+          keep("stderr", "")
+        end
+        collectgarbage()
+        assert.is_true(collectgarbage "count" - before < 1000)
+        assert.is_true(read "stdout" == ("x"):rep(200000))
+      end)
+    end
+  )
 
   it("takes no malformed stream for an exit", function()
     local cloud <close> = stand_in()

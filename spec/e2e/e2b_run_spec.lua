@@ -3,6 +3,7 @@
 local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
 local files = require "spec.support.files"
+local impostor = require "spec.support.impostor"
 local loop = require "spec.support.loop"
 local process = require "spec.support.process"
 local processes = require "spec.support.processes"
@@ -174,21 +175,39 @@ describe("a run on E2B", function()
     assert.same({ 0, "1\n2\n3\n4\n5\n6\n" }, { run:wait().code, run.stdout })
   end)
 
-  it("notices a silent stream and a killed bridge, and lets a quiet command be #slow", function()
-    local calm <close> = stand_in()
-    local silent <close> = stand_in()
-    local orphaned <close> = stand_in()
-    local killed <close> = start_family(orphaned, "--lease", orphaned:lease("acquire").json.id)
-    killed:kill "sigkill"
-    local quiet <close> = calm:start_sh("sleep 14; echo done", flags())
-    local run <close> = start_family(silent)
-    silent:silence_streams()
-    assert.equal(125, run:wait(30).code)
-    assert.matches("silent for 12 s", run.stderr)
-    assert.same({ "gone" }, silent:states())
-    assert.equal("done\n", quiet:wait(30).stdout)
-    orphaned:await_sleepers(0, 30)
-    assert.same({ "running" }, orphaned:states())
+  it(
+    "notices a silent stream and a killed bridge, and lets a quiet command or a busy script be #slow",
+    function()
+      local calm <close> = stand_in()
+      local silent <close> = stand_in()
+      local orphaned <close> = stand_in()
+      local killed <close> = start_family(orphaned, "--lease", orphaned:lease("acquire").json.id)
+      killed:kill "sigkill"
+      local quiet <close> = calm:start_sh("sleep 14; echo done", flags())
+      local run <close> = start_family(silent)
+      silent:silence_streams()
+      local spec = { provider = "e2b", remote_dir = guests.path }
+      calm:script(function()
+        local box <close> = assert(require("bridge").open(spec))
+        local agent = assert(box:admit())
+        os.execute "sleep 27"
+        assert.equal(0, assert(assert(agent:launch { argv = { "true" } }):wait(30)).code)
+      end)
+      assert.equal(125, run:wait(30).code)
+      assert.matches("silent for 12 s", run.stderr)
+      assert.same({ "gone" }, silent:states())
+      assert.equal("done\n", quiet:wait(30).stdout)
+      orphaned:await_sleepers(0, 30)
+      assert.same({ "running" }, orphaned:states())
+    end
+  )
+
+  it("is not held up by a far environment of endless spaces", function()
+    local cloud <close> = stand_in()
+    local hello = ('{"folder":"/","environment":{"WIDE":"%s"}}'):format((" "):rep(1 << 20))
+    local far <close> = impostor.far("", { hello = hello })
+    local run = cloud:sh("true", flags("--guest", far.dir / "guest"))
+    assert.matches("lost the channel to the far side", run.stderr)
   end)
 
   it("counts a sandbox that has vanished as ended, and closes without an error", function()

@@ -4,6 +4,7 @@ local cjson = require "cjson"
 local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local process = require "spec.support.process"
+local processes = require "spec.support.processes"
 local stand_in = require "spec.support.e2b.init"
 
 -- Paperclip's side of the plugin's JSON-RPC.
@@ -19,6 +20,7 @@ local function start_worker(argv)
     interactive = true,
     on_stdout = function(bytes)
       text = (text .. bytes):gsub("([^\n]*)\n", function(line)
+        assert.not_matches("\226\128[\168\169]", line) -- Node 24 ends a line at those too
         local message = cjson.decode(line)
         self.messages[#self.messages + 1] = message
         self.replies[message.id or "none"] = message
@@ -33,9 +35,13 @@ end
 function Host:send(method, params)
   self.ids = self.ids + 1
   local id = self.ids
-  self.worker.stdin:write(
-    cjson.encode { jsonrpc = "2.0", id = id, method = method, params = params } .. "\n"
-  )
+  self.worker.stdin:write(cjson.encode {
+    jsonrpc = "2.0",
+    id = id,
+    method = method,
+    params = params,
+    paperclipInvocation = self.invocation,
+  } .. "\n")
   return function()
     local reply = loop.await(function()
       return self.replies[id]
@@ -67,6 +73,14 @@ function Host:open_channel(lease, script)
     command = { "sh", "-c", script },
   }
   return assert(self:send("duplexChannelOpen", params)())
+end
+
+--- Starts an execute, and does not wait.
+function Host:start_execute(lease, script)
+  return self:send(
+    "environmentExecute",
+    { config = self.config, lease = lease, command = "sh", args = { "-c", script } }
+  )
 end
 
 --- The channel's output so far, and its exit.
@@ -110,6 +124,19 @@ describe("the Paperclip plugin", function()
     )
     assert.equal(cjson.null, (host:call "shutdown"))
     assert.equal(0, host.worker:wait().code)
+  end)
+
+  it("has a worker that passes SIGTERM on, and fails if bridge is missing", function()
+    local dir <close> = files.scratch()
+    assert.equal(0, bridge.run({ "paperclip-plugin", dir / "plugin" }).code)
+    local host <close> = start_worker { "node", dir / "plugin/worker.js" }
+    host:call "health"
+    host.worker:kill "sigterm"
+    assert.equal(0, host.worker:wait().code)
+    files.remove(dir / "plugin/bridge")
+    local run = process.run { "node", dir / "plugin/worker.js" }
+    assert.equal(1, run.code)
+    assert.matches("cannot start", run.stderr)
   end)
 
   it("does not overwrite another package", function()
@@ -167,12 +194,7 @@ describe("the Paperclip plugin", function()
       { provider = "e2b", remoteCwd = cwd },
       { provider = lease.metadata.provider, remoteCwd = lease.metadata.remoteCwd }
     )
-    local waiting = host:send("environmentExecute", {
-      config = host.config,
-      lease = lease,
-      command = "sh",
-      args = { "-c", "for i in $(seq 600); do [ -e made ] && exit 0; sleep 0.1; done; exit 1" },
-    })
+    local waiting = host:start_execute(lease, "until [ -e made ]; do sleep 0.1; done")
     local script = '(sleep 0.3; : >made) >/dev/null 2>&1 & pwd; cat; echo "$NAME" >&2; exit 3'
     assert.same(
       { exitCode = 3, timedOut = false, stdout = cwd .. "\ncafé", stderr = "it's $x\n" },
@@ -190,6 +212,63 @@ describe("the Paperclip plugin", function()
       { result.exitCode, result.timedOut, result.stdout }
     )
     assert.equal("oops\nThe command timed out after 4 s.\n", result.stderr)
+  end)
+
+  it("logs an execute's output while it runs, in whole characters", function()
+    local host <close> = start_worker()
+    local lease = host:acquire()
+    host.invocation = { id = "call-7" }
+    local code =
+      "printf 'caf\\303'; until [ -e seen ]; do sleep 0.05; done; printf '\\251'; printf oops >&2"
+    local reply = host:start_execute(lease, code)
+    loop.await(function()
+      return host.messages[2]
+    end, "the first chunk")
+    files.write(lease.metadata.remoteCwd .. "/seen", "")
+    assert.equal("café", reply().stdout)
+    local chunks = { stdout = {}, stderr = {} }
+    for index = 2, #host.messages - 1 do
+      local log = host.messages[index]
+      assert.same({ "execute.log", "call-7" }, { log.method, log.paperclipInvocationId })
+      table.insert(chunks[log.params.stream], log.params.chunk)
+    end
+    assert.same({ stdout = { "caf", "é" }, stderr = { "oops" } }, chunks)
+  end)
+
+  it("keeps a reply on one line when the output has Unicode's line separators", function()
+    local host <close> = start_worker()
+    local text = "a\u{2028}b\u{2029}"
+    assert.equal(text, host:execute(host:acquire(), "cat", { stdin = text }).stdout)
+  end)
+
+  it("fails an execute whose reply would be too long for Paperclip to read #memory", function()
+    local host <close> = start_worker()
+    local _, failure = host:start_execute(host:acquire(), "head -c 22500000 /dev/zero")()
+    assert.same({ code = -32002, message = "The reply is larger than 128 MiB." }, failure)
+  end)
+
+  it(
+    "ends the work under way before it pauses, also on a lease that was resumed meanwhile",
+    function()
+      local host <close> = start_worker()
+      host.config.reuseLease = true
+      local lease = host:acquire()
+      local reply = host:start_execute(lease, processes.family(host.cloud.sleeper) .. "wait")
+      host:open_channel(lease, host.cloud.sleeper)
+      host.cloud:await_sleepers(processes.FAMILY_SIZE + 1)
+      local params = { providerLeaseId = lease.providerLeaseId, cancelActiveWork = true }
+      assert(host:call("environmentResumeLease", params))
+      assert.equal("stopped", host:call("environmentReleaseLease", params).state)
+      reply()
+      host.cloud:await_sleepers(0)
+      assert.equal(0, host.cloud:sandboxes()[1].stale_streams)
+    end
+  )
+
+  it("executes on a lease that an earlier worker acquired", function()
+    local host <close> = start_worker()
+    local lease = { providerLeaseId = host.cloud:lease("acquire").json.id }
+    assert.equal("ran\n", host:execute(lease, "echo ran").stdout)
   end)
 
   it("pauses and resumes a reusable lease, and reports one that is gone", function()
@@ -239,6 +318,16 @@ describe("the Paperclip plugin", function()
     local host <close> = start_worker()
     host:send("duplexChannelStop", host:open_channel(host:acquire(), "sleep 60"))()
     assert.same({ cjson.null }, { host:await_exit().exitCode, host:await_exit().transportClosed })
+  end)
+
+  it("ends a closed channel's command before it shuts down", function()
+    local host <close> = start_worker()
+    host:open_channel(host:acquire(), "trap '' TERM; " .. host.cloud.sleeper)
+    host.cloud:await_sleepers(1)
+    host:send("duplexChannelClose", { hostRouteId = "route" })
+    host:call "shutdown"
+    assert.equal(0, host.worker:wait().code)
+    host.cloud:await_sleepers(0)
   end)
 
   it("tells a broken channel from one whose command has exited", function()

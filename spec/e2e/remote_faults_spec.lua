@@ -1,9 +1,18 @@
 -- A far side that is unreachable, broken or lost.
 
+local bridge = require "spec.support.bridge"
 local files = require "spec.support.files"
+local impostor = require "spec.support.impostor"
 local new_far = require "spec.support.far"
+local process = require "spec.support.process"
 local processes = require "spec.support.processes"
 local uv = require "luv"
+
+local function assert_lost(pattern, run, seconds)
+  run:wait(seconds)
+  assert.equal(125, run.code, run.stderr)
+  assert.matches(pattern, run.stderr)
+end
 
 local function start_family(far, options, ...)
   local code = processes.family(far.sleeper) .. "wait"
@@ -11,12 +20,6 @@ local function start_family(far, options, ...)
   local run = far:start(table.move({ "--", "sh", "-c", code }, 1, 4, #words + 1, words), options)
   far:await_sleepers(processes.FAMILY_SIZE)
   return run
-end
-
-local function assert_lost(pattern, run, seconds)
-  run:wait(seconds)
-  assert.equal(125, run.code, run.stderr)
-  assert.matches(pattern, run.stderr)
 end
 
 local function signal_guest(far, role, signal)
@@ -88,40 +91,37 @@ describe("the queue's state on the far side", function()
 end)
 
 describe("a guest that breaks the link's rules is exit 125", function()
-  local MESSAGE, PING, DATA, END, CREDIT =
-    0x62720001, 0x62720002, 0x62720003, 0x62720004, 0x62720005
-  local STDOUT, CONTROL = 2, 4
-
-  local function frame(kind, channel, serial, bytes)
-    return (">I4I4I4s4"):pack(kind, channel, serial, bytes or "")
-  end
-
-  -- It greets, waits to be asked for a launch, and then says what the case gives.
-  local GUEST = [[
-#!/bin/sh
-printf '\n%s link\n' "$3"; cat ../hello; head -c 17 >/dev/null; cat ../frames
-]]
-  local HELLO = frame(MESSAGE, 0, 0, '{"environment":{},"folder":"/"}')
+  local frame, STDOUT, CONTROL = impostor.frame, impostor.STDOUT, impostor.CONTROL
   local MALFORMED = "malformed, missing or repeated frame"
 
   for name, case in pairs {
     ["text between frames"] = { "Broadcast message from root\n", MALFORMED },
-    ["a repeated frame"] = { frame(DATA, STDOUT, 1, "x"):rep(2), MALFORMED },
-    ["a missing frame"] = { frame(PING, 0, 2), MALFORMED },
-    ["a frame of 4 GiB"] = { (">I4I4I4I4"):pack(DATA, STDOUT, 1, 0xffffffff), MALFORMED },
-    ["a truncated frame"] = { frame(DATA, STDOUT, 1, "xyz"):sub(1, -2), "ended inside a frame" },
-    ["an end with no end mark"] = { frame(DATA, STDOUT, 1, "x"), "it ended" },
-    ["credit that is not due"] = { frame(CREDIT, CONTROL, 1), "more than a channel allows" },
+    ["a repeated frame"] = { frame("data", STDOUT, 1, "x"):rep(2), MALFORMED },
+    ["a missing frame"] = { frame("ping", 0, 2), MALFORMED },
+    ["a frame of 4 GiB"] = { frame("data", STDOUT, 1):sub(1, 12) .. "\255\255\255\255", MALFORMED },
+    ["a truncated frame"] = { frame("data", STDOUT, 1, "xyz"):sub(1, -2), "ended inside a frame" },
+    ["an end with no end mark"] = { frame("data", STDOUT, 1, "x"), "it ended" },
+    ["credit that is not due"] = { frame("credit", CONTROL, 1), "more than a channel allows" },
     ["data after the end mark"] = {
-      frame(END, CONTROL, 1) .. frame(DATA, CONTROL, 2, "x"),
+      frame("end", CONTROL, 1) .. frame("data", CONTROL, 2, "x"),
       "more than a channel allows",
     },
-    ["a greeting that is not one"] = { "", "makes no sense", frame(MESSAGE, 0, 0, '{"folder":1}') },
+    ["a greeting that is not one"] = { "", "makes no sense", { hello = '{"folder":1}' } },
+    ["a message that nobody asked for"] = {
+      impostor.keeper_says "started" .. frame("message", 0, 2, "{}"),
+      "nobody asked for",
+      { stays = true },
+    },
+    ["an outcome, and then a truncated frame"] = {
+      impostor.keeper_says("started", "exited", "clear")
+        .. frame("data", STDOUT, 2, "xyz"):sub(1, -2),
+      "ended inside a frame",
+    },
   } do
     it("after " .. name, function()
-      local far <close> =
-        new_far(nil, { guest = GUEST, hello = case[3] or HELLO, frames = case[1] })
-      assert_lost(case[2], far:run { "--guest", far.dir / "guest", "--", "true" })
+      local far <close> = impostor.far(case[1], case[3])
+      local run <close> = impostor.start(far)
+      assert_lost(case[2], run)
     end)
   end
 
@@ -149,8 +149,8 @@ printf '\n%s link\n' "$3"; cat ../hello; head -c 17 >/dev/null; cat ../frames
   end)
 end)
 
-describe("bridge waits no longer than its deadlines #slow", function()
-  it("for a silent channel, for commands that all fail, or for a stopped keeper", function()
+describe("bridge keeps to its deadlines #slow", function()
+  it("with a far side that is silent, cut off or lying, but not with a slow user", function()
     -- Each cat is a direction of the channel. They outlive bridge, so that no end is seen.
     local silent <close> = new_far("http2"):warm()
     local relays = "exec 3<&0; setsid sh -c 'echo $$ >@/group; cat <&3 | \"$@\" | cat' sh "
@@ -175,7 +175,37 @@ describe("bridge waits no longer than its deadlines #slow", function()
     local code = stop_both .. "; " .. stopped.sleeper
     local stopped_run <close> = stopped:start { "--timeout", "1s", "--", "sh", "-c", code }
 
-    assert_lost("did not end a command at its timeout", stopped_run, 60)
+    -- Each claims that the command has ended, and holds one channel open.
+    local all_done = impostor.keeper_says("started", "exited", "clear")
+    local holds_control <close> = impostor.far(all_done, { stays = true })
+    local control_run <close> = impostor.start(holds_control, "--timeout", "1s")
+    local holds_output <close> =
+      impostor.far(all_done .. impostor.frame("end", impostor.CONTROL, 2), { stays = true })
+    local output_run <close> = impostor.start(holds_output, "--timeout", "1s")
+
+    local honest <close> = new_far "http2"
+    local read_late =
+      '"$0" run --via "$1" --timeout 5s --grace 0.1 -- head -c 500000 /dev/zero | { sleep 30; wc -c; }'
+    local late_run <close> = process.start { "sh", "-c", read_late, bridge.PATH, honest:via() }
+
+    local patient <close> = new_far():warm()
+    patient:script(function(box, facts)
+      local other <close> = assert(require("bridge").open(facts.spec))
+      local agents =
+        { assert(box:admit { transport = "http2" }), assert(other:admit { transport = "queue" }) }
+      for _, seconds in ipairs { 0, 51 } do
+        os.execute("sleep " .. seconds)
+        for _, agent in ipairs(agents) do
+          assert.equal(0, assert(assert(agent:launch { argv = { "true" } }):wait(30)).code)
+        end
+      end
+      assert(box:close())
+    end, { command_timeout = 8, seconds = 120 })
+
+    assert.same({ "500000\n", "" }, { late_run:wait().stdout, late_run.stderr })
+    for _, run in ipairs { stopped_run, control_run, output_run } do
+      assert_lost("did not end a command at its timeout", run, 60)
+    end
     stopped:await_nothing_left()
     assert_lost("silent for 20 s", silent_run, 60)
     silent:await_nothing_left()

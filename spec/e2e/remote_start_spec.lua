@@ -92,10 +92,40 @@ describe("the agent's HOME on the far side", function()
     local run = far:run(words, { wrapper = "exec env -u HOME sh" })
     assert.equal(require("luv").os_get_passwd().homedir .. "\n", run.stdout)
   end)
+
+  it("is the folder that admit names, which is made there", function()
+    local far <close> = new_far()
+    far:script(function(box, facts)
+      local agent = assert(box:admit { home = "homes/coder" })
+      local turn = assert(agent:launch { argv = { "sh", "-c", "cd && pwd" }, stdout = {} })
+      assert(turn:wait(30))
+      assert.equal(facts.home .. "/homes/coder\n", turn.stdout:read_from(0).text)
+      assert(box:close())
+    end)
+  end)
 end)
 
-describe("launches that start side by side", function()
-  it("each get their own folder", function()
+describe("calls that start side by side", function()
+  it("share one connection when each is the first admit", function()
+    local far <close> = new_far():warm()
+    far:script(function(box)
+      local codes = {}
+      for _ = 1, 3 do
+        require("bridge.background").start(function()
+          local code = assert(assert(box:admit()):launch { argv = { "true" } }):wait(30).code
+          table.insert(codes, code)
+        end)
+      end
+      require "bridge.wait"(30, function()
+        return codes[3]
+      end)
+      assert.same({ 0, 0, 0 }, codes)
+      assert(box:close())
+    end)
+    assert.equal(1, far:launches())
+  end)
+
+  it("each get their own folder when they are launches", function()
     local far <close> = new_far "queue"
     far:script(function(box, facts)
       local agent, turns = assert(box:admit { transport = facts.transport }), {}

@@ -59,7 +59,7 @@ function Far:warm()
 end
 
 --- Runs `body(box, facts)` as a script with an open sandbox; see spec.support.script. `options` has
---- `wrapper` and `command_timeout`.
+--- `wrapper`, `command_timeout`, `env` and `seconds`.
 function Far:script(body, options)
   options = options_for(self, options)
   local child <close> = script.start(self.dir, function(facts)
@@ -71,7 +71,7 @@ function Far:script(body, options)
     sleeper = self.sleeper,
     transport = self.transport,
   }, options)
-  child:wait(60)
+  child:wait(options.seconds or 60)
   assert(child.code == 0, ("the script ended with %s:\n%s"):format(child.code, child.stderr))
   return child
 end

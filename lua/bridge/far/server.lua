@@ -149,6 +149,8 @@ return function(link)
   local served, problem = pcall(wait, math.huge, function()
     serve_messages(server)
     forget_ended(server)
+    -- Between commands there is nothing to end, and a script may be busy outside bridge's calls.
+    link:set_patient(not next(server.keepers))
     return link:status().failure or terminate:take() or hang_up:take()
   end)
   if not served then

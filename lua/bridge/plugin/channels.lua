@@ -20,7 +20,6 @@ local CHUNK_BYTES = 64 << 10
 ---@field written integer of those
 ---@field announced? boolean
 ---@field closed? boolean
----@field stopping? boolean
 
 local channels = {
   ---@type table<string, bridge.RpcMethod>
@@ -29,6 +28,10 @@ local channels = {
 
 ---@type table<string, bridge.Channel>
 local by_route = {}
+
+---Those whose command is being ended, closed ones included.
+---@type table<bridge.Channel, true>
+local stopping = {}
 
 ---@param channel bridge.Channel
 ---@return table
@@ -45,18 +48,18 @@ local function tell(rpc, channel, method, params)
     return channel.announced or channel.closed
   end)
   params.hostRouteId, params.workerSessionId = channel.hostRouteId, channel.workerSessionId
-  rpc:notify(method, params, function()
+  rpc:notify({ method = method, params = params }, function()
     return not channel.closed
   end)
 end
 
 ---@param channel bridge.Channel
 local function stop(channel)
-  if not channel.stopping and not channel.process.exit then
-    channel.stopping = true
+  if not stopping[channel] and not channel.process.exit then
+    stopping[channel] = true
     background.start(function()
       execution.terminate(channel.process)
-      channel.stopping = false
+      stopping[channel] = nil
     end)
   end
 end
@@ -183,12 +186,7 @@ function channels.stop_all()
     stop(channel)
   end
   return function()
-    for _, channel in pairs(by_route) do
-      if channel.stopping then
-        return false
-      end
-    end
-    return true
+    return not next(stopping)
   end
 end
 

@@ -112,7 +112,9 @@ end
 ---@return table
 local function remember(held, ends_by)
   local expires_at = ends_by and os.date("!%Y-%m-%dT%H:%M:%S.000Z", ends_by)
-  leases[held.id], held.ends_by = held, ends_by
+  -- One that is in use already keeps its streams, which a release has to close.
+  local kept = leases[held.id] or held
+  leases[held.id], kept.settings, kept.ends_by = kept, held.settings, ends_by
   local metadata = {
     provider = "e2b",
     remoteCwd = held.metadata.remoteCwd,
@@ -227,17 +229,56 @@ function methods.environmentRealizeWorkspace(params)
   return { cwd = cwd, metadata = { provider = "e2b", remoteCwd = cwd } }
 end
 
-function methods.environmentExecute(params)
+---Splits off a last character that may be incomplete.
+---@param bytes string
+---@return string whole
+---@return string rest
+local function split_at_character(bytes)
+  local tail = bytes:sub(-3)
+  local rest = tail:match "[\192-\255][\128-\191]*$" or ""
+  rest = utf8.len(rest) and "" or rest
+  return bytes:sub(1, #bytes - #rest), rest
+end
+
+---Sends output as it comes, for the run's live log. The host takes what it has not had from the reply.
+---@param rpc bridge.Rpc
+---@param invocation any
+---@param is_wanted fun(): boolean
+---@return bridge.OnOutput?
+local function log_output(rpc, invocation, is_wanted)
+  local unsent = { stdout = "", stderr = "" }
+  return type(invocation) == "table"
+      and function(stream, bytes)
+        local chunk
+        chunk, unsent[stream] = split_at_character(unsent[stream] .. bytes)
+        if chunk ~= "" then
+          local params = { stream = stream, chunk = chunk }
+          rpc:notify(
+            { method = "execute.log", paperclipInvocationId = invocation.id, params = params },
+            is_wanted
+          )
+        end
+      end
+    or nil
+end
+
+function methods.environmentExecute(params, rpc, request)
+  local is_running = true
   local args = type(params.args) == "table" and params.args or {}
   local seconds = math.type(params.timeoutMs) and params.timeoutMs > 0 and params.timeoutMs / 1000
     or options_of(params).lifetime
-  local result = need(lease_of(params):execute {
+  local log = log_output(rpc, request.paperclipInvocation, function()
+    return is_running
+  end)
+  local result, problem = lease_of(params):execute({
     argv = table.move(args, 1, #args, 2, { params.command or "" }),
     cwd = params.cwd ~= "" and params.cwd or nil,
     env = params.env,
     stdin = params.stdin,
     timeout = seconds,
-  })
+  }, log)
+  is_running = false
+  result = need(result, problem)
   local stderr = result.stderr
   for _, note in ipairs {
     result.lossy and "Only the last 32 MiB of each output were kept.\n" or "",

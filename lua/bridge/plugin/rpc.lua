@@ -5,13 +5,14 @@ local core = require "bridge.core"
 local wait = require "bridge.wait"
 
 local MAX_LINE_BYTES = 64 << 20
+local MAX_REPLY_BYTES = 128 << 20 -- the host drops a longer line, and goes on waiting
 local MAX_OPEN_REQUESTS = 1024
 local BACKLOG_BYTES = 1 << 20
 local FLUSH_SECONDS = 5
 local PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, FAILED = -32700, -32600, -32601, -32002
 
 ---It raises text to fail. A second result is called once the reply has been written.
----@alias bridge.RpcMethod fun(params: table, rpc: bridge.Rpc): table?, fun()?
+---@alias bridge.RpcMethod fun(params: table, rpc: bridge.Rpc, request: table): table?, fun()?
 
 ---@class bridge.Rpc
 ---@field input bridge.core.Stream
@@ -31,22 +32,31 @@ function Rpc.open(methods)
     and setmetatable({ input = input, output = output, methods = methods, under_way = 0 }, Rpc)
 end
 
+-- Node 24 ends a line at these too.
+local SEPARATORS = { ["\u{2028}"] = "\\u2028", ["\u{2029}"] = "\\u2029" }
+
 ---@param message table
 function Rpc:send(message)
   message.jsonrpc = "2.0"
-  self.output:write(core.json.encode(message) .. "\n")
+  local line = core.json.encode(message)
+  if #line <= MAX_REPLY_BYTES and line:find("\226\128", 1, true) then
+    line = line:gsub("\226\128[\168\169]", SEPARATORS)
+  end
+  if #line > MAX_REPLY_BYTES then
+    return self:refuse(message.id, FAILED, "The reply is larger than 128 MiB.")
+  end
+  self.output:write(line .. "\n")
 end
 
 ---Waits while the host is behind with its reading.
----@param method string
----@param params table
+---@param notification table
 ---@param is_wanted fun(): any asked after the wait
-function Rpc:notify(method, params, is_wanted)
+function Rpc:notify(notification, is_wanted)
   wait(math.huge, function()
     return self.output:backlog() < BACKLOG_BYTES or not is_wanted()
   end)
   if is_wanted() then
-    self:send { method = method, params = params }
+    self:send(notification)
   end
 end
 
@@ -73,7 +83,7 @@ end
 function Rpc:answer(request)
   local params = type(request.params) == "table" and request.params or {}
   self.under_way = self.under_way + 1
-  local ok, result, after = pcall(self.methods[request.method], params, self)
+  local ok, result, after = pcall(self.methods[request.method], params, self, request)
   self.under_way = self.under_way - 1
   if not ok then
     self:refuse(request.id, FAILED, tostring(result))

@@ -2,17 +2,16 @@
 -- bytes; bridge.providers.remote does the rest.
 
 local Remote = require "bridge.providers.remote"
+local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
 
-local LONGEST_COMMAND_SECONDS = 30
 local TAIL_BYTES = 4 << 20
 local LAST_OUTPUT_SECONDS = 0.2
 
 ---@class bridge.ViaCommand: bridge.ShellCommand
 ---@field process bridge.core.Process
 ---@field has_stdout boolean
----@field exited_at? number
 local Command = {}
 Command.__index = Command
 
@@ -28,18 +27,15 @@ function Command:result()
     stdout, stdout_ended = self.process:output(1)
   end
   -- A daemon that it left, such as ssh's control master, may hold the outputs for ever.
-  self.exited_at = self.exited_at or core.loop.clock()
-  if
-    stdout_ended and (stderr_ended or exit.code == 0)
-    or core.loop.clock() > self.exited_at + LAST_OUTPUT_SECONDS
-  then
+  self.result_at = self.result_at or core.loop.clock() + LAST_OUTPUT_SECONDS
+  if stdout_ended and (stderr_ended or exit.code == 0) or core.loop.clock() >= self.result_at then
     return { code = exit.code or (128 + exit.signal), stdout = stdout, stderr = stderr }
   end
 end
 
 ---One that has ended by itself may have left the ProxyCommand of ssh's control master in its group.
 function Command:close()
-  if self.exited_at then
+  if self.result_at then
     self.process:leave()
   end
   self.process:close()
@@ -58,10 +54,11 @@ Via.__index = Via
 ---@return bridge.ViaCommand?
 ---@return string? error
 function Via:spawn(argv, fds, input)
-  local env = environment.as_list(environment.without_secrets(self.policies))
+  local variables = self.policies and environment.without_secrets(self.policies)
+    or environment.scrubbed(core.system.environment())
   local process, problem = core.process.start {
     argv = argv,
-    env = env,
+    env = environment.as_list(variables),
     fds = fds,
     input = input,
     tail = TAIL_BYTES,
@@ -122,10 +119,6 @@ return {
   ---@return string? error
   ---@return bridge.Fault?
   open = function(spec)
-    local timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS)
-    return Remote.open(
-      setmetatable({ via = spec.via, timeout = timeout, policies = {} }, Via),
-      spec
-    )
+    return Remote.open(setmetatable({ via = spec.via, timeout = control.timeout(spec) }, Via), spec)
   end,
 }

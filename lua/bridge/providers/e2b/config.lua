@@ -38,7 +38,9 @@ config.BLANK_TEMPLATE = "E2B sandbox environments require a template."
 ---@param text string?
 ---@return string? trimmed nil if that leaves nothing
 function config.trim(text)
-  return text and text:match "^%s*(.*%S)"
+  -- In two steps, because one pattern takes quadratic time over the sandbox's run of spaces.
+  local first = text and text:find "%S"
+  return text and first and text:match(".*%S", first)
 end
 
 ---@param options bridge.LeaseOptions

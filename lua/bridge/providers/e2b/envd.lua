@@ -36,6 +36,7 @@ local SIGNALS = {
 ---@field address bridge.Address
 ---@field headers table<string, string?>
 ---@field processes table<bridge.EnvdProcess, true> whose streams are open
+---@field open_calls integer streams, and calls that await their answer
 ---@field closed? boolean
 ---@field gone? string says so, once the proxy has found no running sandbox
 ---@field package signalling integer signals under way
@@ -44,6 +45,7 @@ Envd.__index = Envd
 
 ---@class bridge.EnvdProcess
 ---@field envd bridge.Envd
+---@field mark? string a variable that it and its descendants carry
 ---@field pid? integer
 ---@field exit? { code?: integer, signal?: integer }
 ---@field problem? string why its end is not known
@@ -55,7 +57,7 @@ Process.__index = Process
 ---@param id string
 ---@return bridge.Envd
 function Envd.new(id)
-  return setmetatable({ id = id, processes = {}, signalling = 0 }, Envd)
+  return setmetatable({ id = id, processes = {}, open_calls = 0, signalling = 0 }, Envd)
 end
 
 ---Takes the address and the token from a reply to create or connect.
@@ -156,11 +158,13 @@ end
 ---@return string? error
 ---@return bridge.EnvdFailure?
 function Envd:unary(method, message, seconds)
+  self.open_calls = self.open_calls + 1
   local call <close>, problem, failure =
     self:post(method, { ["content-type"] = "application/json" }, core.json.encode(message), seconds)
   if call then
     call:read_all(CALL_SECONDS)
   end
+  self.open_calls = self.open_calls - 1
   return call and true, problem, failure
 end
 
@@ -234,13 +238,20 @@ local function read_events(process, call, on_output)
   end
 end
 
+---@class bridge.EnvdStart
+---@field argv string[]
+---@field env? table<string, string>
+---@field cwd? string
+---@field stdin boolean
+---@field mark? string the name of a variable in `env` that no other process has
+
 ---Starts `argv` as the leader of a session, because envd's own signals reach one pid only. It
 ---returns at once. No Connect-Timeout-Ms is sent: envd would kill the process when it passed.
----@param command { argv: string[], env?: table<string, string>, cwd?: string, stdin: boolean }
+---@param command bridge.EnvdStart
 ---@param on_output bridge.OnOutput
 ---@return bridge.EnvdProcess
 function Envd:start(command, on_output)
-  local process = setmetatable({ envd = self }, Process)
+  local process = setmetatable({ envd = self, mark = command.mark }, Process)
   local message = core.json.encode {
     process = { cmd = "setsid", args = command.argv, envs = command.env, cwd = command.cwd },
     stdin = command.stdin,
@@ -249,14 +260,14 @@ function Envd:start(command, on_output)
     ["content-type"] = "application/connect+json",
     ["keepalive-ping-interval"] = tostring(KEEPALIVE_SECONDS),
   }
-  self.processes[process] = true
+  self.processes[process], self.open_calls = true, self.open_calls + 1
   background.start(function()
     local call <close>, problem =
       self:post("Start", headers, (">Bs4"):pack(0, message), CALL_SECONDS)
     process.call = call
     problem = problem or read_events(process, call --[[@as bridge.HttpCall]], on_output)
     process.problem = process.problem or not process.exit and problem or nil
-    process.over, self.processes[process] = true, nil
+    process.over, self.processes[process], self.open_calls = true, nil, self.open_calls - 1
   end)
   return process
 end
@@ -268,9 +279,19 @@ function Envd:close()
   end
 end
 
----Closes, for a sandbox that will be used again. A signal that is under way still arrives, and no
----stream stays open: one that is open across a pause can silence its process afterwards.
+---Closes, for a sandbox that will be used again. Marked commands are killed, or a resume would let
+---them go on unwatched. A signal that is under way still arrives, and no stream stays open: one that
+---is open across a pause can silence its process afterwards.
 function Envd:wind_down()
+  local marked = {}
+  for process in pairs(self.processes) do
+    marked[#marked + 1] = process.mark and process or nil
+  end
+  for _, process in ipairs(marked) do
+    background.start(function()
+      process:signal "KILL"
+    end)
+  end
   wait(WIND_DOWN_SECONDS, function()
     return self.signalling == 0
   end)
@@ -331,18 +352,31 @@ function Process:feed(bytes)
   end)
 end
 
----Signals its group. The pid is the fallback, for when setsid has not taken effect yet.
+-- Its arguments are a signal, the group, the leader while that lives, and a mark. The leader is the
+-- fallback for when setsid has not taken effect yet. KILL sweeps again for what forked meanwhile.
+local SIGNAL_TREE = [[
+signal=$0 group=$1 leader=$2 mark=$3
+kill -s $signal -- -$group || { [ "$leader" ] && kill -s $signal $leader; kill -s $signal -- -$group; }
+[ "$mark" ] || exit 0
+for sweep in 1 2 3 4 5; do
+  files=$(grep -lsF "$mark=" /proc/[0-9]*/environ)
+  for file in $files; do
+    folder=${file%/*}
+    read -r stat <$folder/stat || continue
+    set -- ${stat##*) }
+    [ "$3" = $group ] || kill -s $signal ${folder##*/}
+  done
+  [ "$files" ] && [ $signal = KILL ] || break
+done]]
+
+---Signals its group, and whatever has left the group but carries its mark.
 ---@param name "TERM"|"KILL"
 function Process:signal(name)
   self.envd.signalling = self.envd.signalling + 1
   if self:await_start() then
-    local to_group = 'kill -s "$0" -- "-$1"'
-    local script = self.exit and to_group
-      or ('%s || { kill -s "$0" "$1"; %s; }'):format(to_group, to_group)
-    local killer = self.envd:start(
-      { argv = { "/bin/sh", "-c", script, name, tostring(self.pid) }, stdin = false },
-      function() end
-    )
+    local pid = tostring(self.pid)
+    local argv = { "/bin/sh", "-c", SIGNAL_TREE, name, pid, self.exit and "" or pid, self.mark }
+    local killer = self.envd:start({ argv = argv, stdin = false }, function() end)
     wait(CALL_SECONDS, function()
       return killer.over
     end)

@@ -1,11 +1,13 @@
 -- Runs one command through envd to its end, and gathers its output.
 
 local control = require "bridge.providers.remote.control"
+local core = require "bridge.core"
 local wait = require "bridge.wait"
 
 local execution = {}
 
 local MAX_OUTPUT_BYTES = 32 << 20
+local JOINED_BYTES = 4096
 local GRACE_SECONDS = 3
 
 ---Shell that runs "$@" after the login profile, in the same folder wherever the profile goes.
@@ -20,11 +22,11 @@ execution.LOGIN = [["$(command -v bash || echo sh)" -lc 'cd -- "$0" && exec "$@"
 ---@field lossy boolean whether the start of an output was dropped
 
 ---The explicit variables travel under other names and are set after the profile, so they win over
----it without appearing in a command line.
+---it without appearing in a command line. The mark is how a timeout finds the whole tree.
 ---@param argv string[]
 ---@param cwd string
 ---@param env table<string, string|false>
----@return { argv: string[], env: table<string, string>, stdin: boolean }
+---@return bridge.EnvdStart
 function execution.after_login(argv, cwd, env)
   local carried, steps =
     { BRIDGE_CWD = cwd }, { 'cd -- "$BRIDGE_CWD" || exit 126', "unset BRIDGE_CWD" }
@@ -44,7 +46,10 @@ function execution.after_login(argv, cwd, env)
     or ('exec env -S %s "$@"'):format(control.quote(removals .. "--" .. settings))
   local login = 'script=$1; shift; exec "$(command -v bash || echo sh)" -lc "$script" sh "$@"'
   local words = { "/bin/sh", "-c", login, "sh", table.concat(steps, "\n") }
-  return { argv = table.move(argv, 1, #argv, #words + 1, words), env = carried, stdin = true }
+  local mark = "BRIDGE_TREE_" .. core.system.token():gsub("%W", "")
+  carried[mark] = "1"
+  table.move(argv, 1, #argv, #words + 1, words)
+  return { argv = words, env = carried, stdin = true, mark = mark }
 end
 
 ---Keeps the last `limit` bytes of each output.
@@ -62,6 +67,11 @@ function execution.gather(limit)
     local pieces = kept[name]
     pieces[#pieces + 1], pieces.size, pieces.total =
       bytes, pieces.size + #bytes, pieces.total + #bytes
+    -- Neighbours of a like size are joined, so that a stream of tiny pieces costs only its bytes.
+    while #pieces > 1 and #pieces[#pieces - 1] <= math.min(2 * #pieces[#pieces], JOINED_BYTES) do
+      local last = table.remove(pieces)
+      pieces[#pieces] = pieces[#pieces] .. last
+    end
     if pieces.size > 2 * limit then
       kept[name] = { (read(name)), size = limit, total = pieces.total }
     end
@@ -69,7 +79,7 @@ function execution.gather(limit)
     read
 end
 
----TERM to its group, the grace, and KILL.
+---TERM to its tree, the grace, and KILL.
 ---@param process bridge.EnvdProcess
 function execution.terminate(process)
   for _, signal in ipairs { "TERM", "KILL" } do
@@ -83,14 +93,20 @@ function execution.terminate(process)
 end
 
 ---@param envd bridge.Envd
----@param command { argv: string[], env?: table<string, string>, cwd?: string, stdin: boolean }
+---@param command bridge.EnvdStart
 ---@param input string?
 ---@param seconds number
+---@param watch? bridge.OnOutput
 ---@return bridge.ExecutionResult?
 ---@return string? error
-function execution.run(envd, command, input, seconds)
-  local on_output, read = execution.gather(MAX_OUTPUT_BYTES)
-  local process = envd:start(command, on_output)
+function execution.run(envd, command, input, seconds, watch)
+  local keep, read = execution.gather(MAX_OUTPUT_BYTES)
+  local process = envd:start(command, function(name, bytes)
+    keep(name, bytes)
+    if watch then
+      watch(name, bytes)
+    end
+  end)
   if input then
     process:feed(input)
   end

@@ -3,6 +3,7 @@
 local Remote = require "bridge.providers.remote"
 local background = require "bridge.background"
 local config = require "bridge.providers.e2b.config"
+local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
 local execution = require "bridge.providers.e2b.execution"
@@ -11,9 +12,9 @@ local wait = require "bridge.wait"
 
 -- A run renews its lease, so this is all that a killed bridge can cost.
 local RUN_LIFETIME_SECONDS = 300
-local LONGEST_COMMAND_SECONDS = 30
 local TAIL_BYTES = 4 << 20
 local BACKLOG_BYTES = 1 << 20
+local MAX_OPEN_CALLS = 64
 
 ---@class bridge.EnvdCommand: bridge.ShellCommand
 ---@field process bridge.EnvdProcess
@@ -36,12 +37,12 @@ end
 
 function Command:close()
   local process = self.process
-  if not process.exit then
-    background.start(function()
+  background.start(function()
+    if not process.exit then
       process:signal "KILL"
-      process:detach "it was closed"
-    end)
-  end
+    end
+    process:detach "it was closed"
+  end)
 end
 
 ---@class bridge.EnvdShell: bridge.Shell
@@ -64,8 +65,13 @@ function Shell:spawn(on_stdout)
 end
 
 ---@param script string
----@return bridge.ShellCommand
+---@return bridge.ShellCommand?
+---@return string? error
 function Shell:start(script)
+  -- envd is the sandbox's, and the queue starts commands for as long as they seem to work.
+  if self.lease.envd.open_calls >= MAX_OPEN_CALLS then
+    return nil, ("envd has left %d calls unanswered"):format(MAX_OPEN_CALLS)
+  end
   local command = self:spawn()
   command.process:feed(script)
   return command
@@ -206,10 +212,7 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 function Place.open(spec)
-  local shell = setmetatable({
-    timeout = math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS),
-    policies = {},
-  }, Shell)
+  local shell = setmetatable({ timeout = control.timeout(spec) }, Shell)
   local place, problem, fault = Remote.open(shell, spec)
   if not place then
     return nil, problem, fault

@@ -27,6 +27,7 @@ local ARCHITECTURES =
 
 ---@class bridge.Duplex: bridge.Connection
 ---@field command bridge.ShellCommand
+---@field leave_seconds number
 ---@field why? string
 local Duplex = {}
 Duplex.__index = Duplex
@@ -45,7 +46,7 @@ end
 function Duplex:close()
   local was_lost = self.link:status().failure
   self.link:fail "it was closed"
-  control.await(self.command, was_lost and LAST_WORDS_SECONDS or LEAVE_SECONDS)
+  control.await(self.command, was_lost and LAST_WORDS_SECONDS or self.leave_seconds)
   self.command:close()
 end
 
@@ -72,8 +73,9 @@ function starters.http2(shell, guest)
       return (not now.noise or now.failure) and now
     end)
   if status and not status.noise then
-    return { said = { link = "" }, trouble = "" },
-      setmetatable({ link = link, command = command }, Duplex)
+    local duplex =
+      { link = link, command = command, leave_seconds = math.min(shell.timeout, LEAVE_SECONDS) }
+    return { said = { link = "" }, trouble = "" }, setmetatable(duplex, Duplex)
   end
   link:close()
   local result = status

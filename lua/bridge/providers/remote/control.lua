@@ -13,24 +13,29 @@ local wait = require "bridge.wait"
 ---@class bridge.ShellCommand
 ---@field result fun(self: bridge.ShellCommand): bridge.ShellResult? nil while it runs
 ---@field close fun(self: bridge.ShellCommand) ends it, if need be
+---@field result_at? number a time at which it will have a result, though nothing wakes the loop
 
 ---All that a remote provider has to supply.
 ---@class bridge.Shell
 ---@field login? string shell words that run the guest after the login profile
 ---@field timeout number for each control command
----@field policies bridge.Policy[] whose secrets no child may get
+---@field policies? bridge.Policy[] whose secrets no child may get; unknown before the first admit
 ---@field start fun(self: bridge.Shell, script: string): bridge.ShellCommand?, string? stdin whole, output at the end
 ---@field start_on? fun(self: bridge.Shell, input: integer, output: integer): bridge.ShellCommand?, string? a duplex
 ---@field run_if_bridge_dies? fun(self: bridge.Shell, script: string): fun()
 
 local control = {}
 
+local LONGEST_COMMAND_SECONDS = 30
 local TRIES = 3
 local FIRST_PAUSE_SECONDS = 0.1
 local MAX_REASON_BYTES = 600
 
--- How often to look at a command whose end may not wake the loop.
-control.GLANCE_SECONDS = 0.25
+---@param spec bridge.SandboxSpec
+---@return number seconds that a control command may take
+function control.timeout(spec)
+  return math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS)
+end
 
 ---@param text string
 ---@return string
@@ -96,14 +101,15 @@ end
 ---@param seconds number
 ---@return bridge.ShellResult?
 function control.await(command, seconds)
-  local deadline = core.loop.clock() + seconds
-  local result
-  repeat
-    result = wait(math.min(control.GLANCE_SECONDS, deadline - core.loop.clock()), function()
+  wait(seconds, function()
+    return command:result() or command.result_at
+  end)
+  if command.result_at then
+    wait(command.result_at - core.loop.clock(), function()
       return command:result()
     end)
-  until result or core.loop.clock() >= deadline
-  return result
+  end
+  return command:result()
 end
 
 ---What a script has said. `trouble` explains a report that lacks the word that was hoped for.

@@ -5,7 +5,7 @@ local background = require "bridge.background"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 
-local IDLE_WAIT_SECONDS = 10
+local IDLE_WAIT_SECONDS = 15
 local BUSY_WAIT_SECONDS = 1 -- short, so that a command that hangs with news is soon replaced
 local OVERDUE_SECONDS = 2
 local GATHER_SECONDS = 0.003 -- frames come in bursts
@@ -15,6 +15,7 @@ local SECONDS_PER_BYTE = 1e-7
 local FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.05, 5
 local GIVE_UP_SECONDS = 40 -- before the guest does, at 45
 local MAX_RUNNING = 4
+local STOP = core.base64.encode(core.link.stop)
 
 ---@class bridge.Courier
 ---@field command bridge.ShellCommand
@@ -29,6 +30,7 @@ local MAX_RUNNING = 4
 ---@field running bridge.Courier[] oldest first
 ---@field latest? bridge.Courier while it runs
 ---@field last_good number
+---@field work_at number when `work` has asked to be called again
 ---@field last_size integer of the latest batch that came back
 ---@field trouble string
 ---@field backoff number
@@ -94,18 +96,39 @@ function Couriers:receive(courier, result)
   end
 end
 
+---When a courier that has brought nothing is ended. The oldest makes way for a new one.
+---@param index integer
+---@return number
+function Couriers:deadline(index)
+  local courier = self.running[index]
+  local is_in_the_way = index == 1 and #self.running == MAX_RUNNING
+  return math.min(
+    courier.started + self.shell.timeout,
+    is_in_the_way and courier.overdue or math.huge
+  )
+end
+
+---@return number
+function Couriers:next_dispatch()
+  return #self.running == MAX_RUNNING and math.huge
+    or math.min(
+      self.latest and self.latest.overdue or self.poll_at,
+      self.news_since and math.max(self.news_since + GATHER_SECONDS, self.send_at) or math.huge
+    )
+end
+
 ---@return number seconds until it must be called again
 function Couriers:work()
   local now = core.loop.clock()
+  -- Time that a script has spent outside bridge's calls is not the far side's fault.
+  self.last_good = self.last_good + math.max(now - self.work_at, 0)
   for index = #self.running, 1, -1 do
-    local courier = self.running[index]
-    local result = courier.command:result()
-    local is_in_the_way = index == 1 and #self.running == MAX_RUNNING and now > courier.overdue
-    if result or is_in_the_way or now > courier.started + self.shell.timeout then
+    local result = self.running[index].command:result()
+    if result or now >= self:deadline(index) then
       self:receive(table.remove(self.running, index), result)
     end
   end
-  if now > self.last_good + GIVE_UP_SECONDS then
+  if now >= self.last_good + GIVE_UP_SECONDS then
     self.link:fail(("no command has worked for %d s: %s"):format(GIVE_UP_SECONDS, self.trouble))
   end
   local status = self.link:status()
@@ -113,15 +136,15 @@ function Couriers:work()
     return math.huge
   end
   self.news_since = self.news_since or status.has_news and now or nil
-  local due = self.latest and self.latest.overdue or self.poll_at
-  due = math.min(
-    due,
-    self.news_since and math.max(self.news_since + GATHER_SECONDS, self.send_at) or math.huge
-  )
-  if now >= due and #self.running < MAX_RUNNING then
+  if now >= self:next_dispatch() then
     self:dispatch()
   end
-  return now < due and math.min(due - now, control.GLANCE_SECONDS) or control.GLANCE_SECONDS
+  self.work_at = math.min(self:next_dispatch(), self.last_good + GIVE_UP_SECONDS)
+  for index, courier in ipairs(self.running) do
+    self.work_at =
+      math.min(self.work_at, self:deadline(index), courier.command.result_at or math.huge)
+  end
+  return self.work_at - now
 end
 
 ---@param shell bridge.Shell
@@ -136,6 +159,7 @@ function Couriers.open(shell, guest, socket)
     socket = socket,
     running = {},
     last_good = core.loop.clock(),
+    work_at = core.loop.clock(),
     last_size = 0,
     trouble = "each has hung",
     backoff = 0,
@@ -143,7 +167,7 @@ function Couriers.open(shell, guest, socket)
     send_at = 0,
   }, Couriers)
   -- With no standing channel, the guest would notice bridge's death only when its lease ran out.
-  local stop = control.script("stop", couriers:body("stop", core.base64.encode(core.link.stop)))
+  local stop = control.script("stop", couriers:body("stop", STOP))
   couriers.cancel_stop = shell.run_if_bridge_dies and shell:run_if_bridge_dies(stop)
   background.chores[couriers] = Couriers.work
   return couriers
@@ -160,7 +184,7 @@ function Couriers:close()
   self.link:fail "it was closed"
   control.retry(function()
     return control.run(self.shell, function(nonce)
-      return self:body(nonce, core.base64.encode(core.link.stop))
+      return self:body(nonce, STOP)
     end)
   end)
   for _, courier in ipairs(self.running) do

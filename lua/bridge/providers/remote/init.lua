@@ -15,11 +15,13 @@ local wait = require "bridge.wait"
 local ANSWER_SECONDS = 45
 local LATE_SECONDS = 15
 local MAX_ANSWER_BYTES = 2 << 20
+local LAUNCH_CHANNELS = 4 -- stdin, stdout, stderr and control
 
 ---@class bridge.Remote: bridge.Place
 ---@field shell bridge.Shell
 ---@field spec bridge.SandboxSpec
 ---@field connection? bridge.Connection from the first admit on
+---@field is_connecting? boolean
 ---@field wanted? string the transport that was asked for
 ---@field transport? string
 ---@field variables table<string, string> the far side's
@@ -121,6 +123,13 @@ function Remote:connect(transport)
     return nil, problem, fault
   end
   self.variables, self.cwd = hello.environment, cwd
+  -- Nothing passes a message until it is taken, so a stray one would stall every channel.
+  background.chores[connection.link] = function(link)
+    if self.answers == self.questions and link:peek() then
+      link:fail "it carried a message that nobody asked for"
+    end
+    return math.huge
+  end
   return true
 end
 
@@ -130,15 +139,21 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 function Remote:admit(agent)
+  wait(math.huge, function()
+    return not self.is_connecting -- in another task, which has its deadlines
+  end)
   local transport = agent.spec.transport or self.wanted or "http2"
   if transport == "direct" or agent.spec.queue or transport ~= (self.wanted or transport) then
     return nil, "a remote sandbox has one transport, http2 or queue, and no --queue folder", "spec"
   end
-  table.move(agent.policies, 1, #agent.policies, #self.shell.policies + 1, self.shell.policies)
+  local known = self.shell.policies or {}
+  self.shell.policies = table.move(agent.policies, 1, #agent.policies, #known + 1, known)
   ---@type true?, string?, bridge.Fault?
   local ok, problem, fault = true, nil, nil
   if not self.connection then
+    self.is_connecting = true
     ok, problem, fault = self:connect(transport --[[@as "http2"|"queue"]])
+    self.is_connecting = false
   end
   if ok and agent.spec.home then
     agent.home, problem, fault = self:find_folder(agent.spec.home, true)
@@ -178,21 +193,27 @@ local function with_terminal_size(ask)
   return core.json.encode(ask)
 end
 
----The keeper times a command, but an agent can stop its keeper. Failing the link shuts the doors.
+---The keeper times a command, but an agent can stop its keeper or speak for it. So by the deadline
+---the far side must have ended every channel; only a slow reader here may still hold the launch
+---open. Failing the link shuts the doors.
 ---@param link bridge.core.Link
+---@param first integer of the launch's channels
 ---@param process bridge.core.Launch
 ---@param job bridge.Job
-local function enforce_timeout(link, process, job)
+local function enforce_timeout(link, first, process, job)
   local deadline = core.loop.clock() + (job.timeout_ms + 2 * job.grace_ms) / 1000 + LATE_SECONDS
   background.chores[process] = function()
     local left = deadline - core.loop.clock()
-    if left <= 0 then
-      background.chores[process] = nil
-      if not process:status().clear then
+    if left > 0 then
+      return left
+    end
+    background.chores[process] = nil
+    for channel = first, first + LAUNCH_CHANNELS - 1 do
+      if link:awaits(channel) and not process:status().over then
         link:fail "it did not end a command at its timeout"
       end
     end
-    return left
+    return 0
   end
 end
 
@@ -213,7 +234,7 @@ function Remote:start(_, job)
   if not process then
     return nil, problem, cwd and "host" or fault
   end
-  local fds, channel = process:take_descriptors(), self:new_channels(4)
+  local fds, channel = process:take_descriptors(), self:new_channels(LAUNCH_CHANNELS)
   local ask = {
     ask = "launch",
     channel = channel,
@@ -238,7 +259,7 @@ function Remote:start(_, job)
       "host"
   end
   if job.timeout_ms > 0 then
-    enforce_timeout(link, process, job)
+    enforce_timeout(link, channel, process, job)
   end
   return {
     process = process,
@@ -270,10 +291,15 @@ function Remote:sync(file, remote_path)
   return uploaded, problem and ("cannot sync %s: %s"):format(remote_path, problem)
 end
 
+function Remote:abandon()
+  self.connection.link:fail "it did not end a command when told to"
+end
+
 function Remote:close()
   local connection = self.connection
   self.connection = nil
   if connection then
+    background.chores[connection.link] = nil
     connection:close()
     connection.link:close()
   end
