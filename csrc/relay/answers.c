@@ -2,6 +2,7 @@
  * fault, a sent write is answered as indeterminate, which is never a retryable status. */
 #include "base/json_text.h"
 #include "relay/internal.h"
+#include "relay/receipts.h"
 
 static reply_t json_error(exchange_t *exchange, refusal_t error, const char *outcome,
                           bool retryable) {
@@ -21,6 +22,12 @@ static reply_t json_error(exchange_t *exchange, refusal_t error, const char *out
 
 void answer_with_refusal(exchange_t *exchange, refusal_t refusal) {
   if (exchange->answer) return;
+  if (status_is_retryable(refusal.status) && receipts_is_repeat(exchange)) {
+    const char *message = arena_copy(&exchange->arena, refusal.message).data;
+    exchange->sent = true;
+    answer_with_fault(exchange, (fault_t){FAULT_FINAL, refusal.code, message});
+    return;
+  }
   exchange->is_refused = true;
   exchange->code = refusal.code;
   exchange->own = json_error(exchange, refusal, NULL, false);

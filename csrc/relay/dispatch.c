@@ -13,9 +13,9 @@ static bool is_sent_write(const exchange_t *exchange) {
   return exchange->sent && exchange->request.is_write;
 }
 
-/* A repeat shares the fate of the write that it waits for. */
+/* A repeat shares the fate of the first write with its key. */
 static bool counts_as_sent(const exchange_t *exchange) {
-  return exchange->sent || list_is_linked(&exchange->receipt_link);
+  return exchange->sent || receipts_is_repeat(exchange);
 }
 
 static uint64_t time_left(const exchange_t *exchange) {
@@ -58,7 +58,8 @@ static void on_deadline(alarm_t *alarm) {
   exchange_t *exchange = CONTAINER_OF(alarm, exchange_t, alarm);
   fault_t fault = timeout_fault(exchange);
   if (start_giving_up(exchange)) return;
-  if (exchange->stage == STAGE_FORWARDED && exchange->sent && exchange->receipt) {
+  if (exchange->stage == STAGE_FORWARDED && exchange->sent && exchange->receipt &&
+      !exchange->relay->is_gateway) {
     /* The caller is answered now, but a repeat of its key may yet get the real reply. */
     log_fault(exchange, fault);
     answer_with_fault(exchange, fault);

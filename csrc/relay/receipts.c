@@ -23,7 +23,8 @@ typedef struct receipt {
   uint64_t key, request; /* digests */
   uint64_t settled_at;   /* 0 while the first request is under way */
   stored_t *stored;
-  int status; /* of the reply; 0 if there was none */
+  int status;        /* of the reply; 0 if there was none */
+  unsigned carriers; /* in a gateway: the open exchanges that have this key */
 } receipt_t;
 
 struct receipts {
@@ -63,10 +64,46 @@ static void forget(receipts_t *receipts, receipt_t *receipt) {
   free(receipt);
 }
 
+static void forget_oldest(receipts_t *receipts) {
+  forget(receipts, CONTAINER_OF(list_shift(&receipts->settled), receipt_t, link));
+}
+
 static void forget_settled_before(receipts_t *receipts, uint64_t time) {
   while (!list_is_empty(&receipts->settled) &&
          CONTAINER_OF(receipts->settled.next, receipt_t, link)->settled_at < time)
-    forget(receipts, CONTAINER_OF(list_shift(&receipts->settled), receipt_t, link));
+    forget_oldest(receipts);
+}
+
+static uint64_t digest_key(const exchange_t *exchange) {
+  return hash_bytes(exchange->relay->receipts->secret, exchange->receipt_key);
+}
+
+/* The receipt for the exchange's key, or NULL. */
+static receipt_t *look_up(const exchange_t *exchange) {
+  receipts_t *receipts = exchange->relay->receipts;
+  uint64_t now = loop_now(exchange->relay->loop);
+  if (!receipts->buckets) receipts->buckets = memory_zeroed(BUCKETS * sizeof(receipt_t *));
+  if (now > RECEIPT_LIFETIME_MS) forget_settled_before(receipts, now - RECEIPT_LIFETIME_MS);
+  return *find(receipts, digest_key(exchange));
+}
+
+static receipt_t *add(const exchange_t *exchange) {
+  receipts_t *receipts = exchange->relay->receipts;
+  receipt_t *receipt = NEW(receipt_t);
+  receipt->key = digest_key(exchange);
+  list_init(&receipt->link);
+  *find(receipts, receipt->key) = receipt;
+  receipts->count++;
+  return receipt;
+}
+
+static void start_ageing(const relay_t *relay, receipt_t *receipt) {
+  receipt->settled_at = loop_now(relay->loop);
+  list_append(&relay->receipts->settled, &receipt->link);
+}
+
+static bool frees_key(const exchange_t *exchange, int status) {
+  return !exchange->sent || status == 429;
 }
 
 void receipts_free(receipts_t *receipts) {
@@ -75,6 +112,41 @@ void receipts_free(receipts_t *receipts) {
   free(receipts->buckets);
   free(receipts);
 }
+
+bool receipts_is_repeat(const exchange_t *exchange) {
+  const receipt_t *receipt = exchange->receipt_key.size ? look_up(exchange) : NULL;
+  if (!receipt) return false;
+  if (receipt != exchange->receipt) return true;
+  return list_is_linked(&exchange->receipt_link) || receipt->settled_at || receipt->carriers > 1;
+}
+
+/* In a gateway */
+
+_Static_assert(MAX_RECEIPTS > MAX_EXCHANGES, "a full table has a settled receipt to forget");
+
+static void carry_key(exchange_t *exchange) {
+  receipts_t *receipts = exchange->relay->receipts;
+  receipt_t *receipt = look_up(exchange);
+  if (!receipt && receipts->count == MAX_RECEIPTS) forget_oldest(receipts);
+  if (!receipt) receipt = add(exchange);
+  list_remove(&receipt->link);
+  receipt->carriers++;
+  exchange->receipt = receipt;
+}
+
+static void set_key_down(exchange_t *exchange) {
+  const relay_t *relay = exchange->relay;
+  receipt_t *receipt = exchange->receipt;
+  exchange->receipt = NULL;
+  if (!frees_key(exchange, exchange->reply.status)) receipt->settled_at = loop_now(relay->loop);
+  if (--receipt->carriers) return;
+  if (receipt->settled_at)
+    start_ageing(relay, receipt);
+  else
+    forget(relay->receipts, receipt);
+}
+
+/* In a host */
 
 static void copy_head(reply_t *copy, arena_t *arena, const reply_t *reply) {
   *copy = (reply_t){.status = reply->status, .length = reply->length};
@@ -117,18 +189,15 @@ static uint64_t digest_request(hash_key_t key, const request_t *request) {
 
 bool receipts_claim(exchange_t *exchange) {
   receipts_t *receipts = exchange->relay->receipts;
-  uint64_t now = loop_now(exchange->relay->loop);
-  if (!receipts->buckets) receipts->buckets = memory_zeroed(BUCKETS * sizeof(receipt_t *));
-  if (now > RECEIPT_LIFETIME_MS) forget_settled_before(receipts, now - RECEIPT_LIFETIME_MS);
-  uint64_t key = hash_bytes(receipts->secret, exchange->receipt_key);
+  if (exchange->relay->is_gateway) {
+    carry_key(exchange);
+    return true;
+  }
   uint64_t request = digest_request(receipts->secret, &exchange->request);
-  receipt_t **slot = find(receipts, key), *receipt = *slot;
-
+  receipt_t *receipt = look_up(exchange);
   if (!receipt && receipts->count < MAX_RECEIPTS) {
-    exchange->receipt = *slot = NEW(receipt_t);
-    **slot = (receipt_t){.key = key, .request = request};
-    list_init(&(*slot)->link);
-    receipts->count++;
+    exchange->receipt = add(exchange);
+    exchange->receipt->request = request;
     return true;
   }
   if (!receipt) {
@@ -193,11 +262,15 @@ static void store(receipts_t *receipts, receipt_t *receipt, const reply_t *reply
 }
 
 static void settle(exchange_t *exchange, const reply_t *reply) {
+  if (exchange->relay->is_gateway) {
+    set_key_down(exchange);
+    return;
+  }
   receipts_t *receipts = exchange->relay->receipts;
   receipt_t *receipt = exchange->receipt;
   exchange->receipt = NULL;
   receipt->status = exchange->answer == &exchange->reply || reply ? exchange->reply.status : 0;
-  if (!exchange->sent || receipt->status == 429) {
+  if (frees_key(exchange, receipt->status)) {
     free_key(receipts, receipt);
     return;
   }
@@ -208,8 +281,7 @@ static void settle(exchange_t *exchange, const reply_t *reply) {
     else
       answer_repeat(waiter, receipt);
   }
-  receipt->settled_at = loop_now(exchange->relay->loop);
-  list_append(&receipts->settled, &receipt->link);
+  start_ageing(exchange->relay, receipt);
 }
 
 void receipts_record(exchange_t *exchange) {

@@ -1,5 +1,8 @@
 /* Receipts remember what became of each write that had an Idempotency-Key, so that a repeat gets
- * the first one's reply and is not sent. They belong to one relay, and so to one token. */
+ * the first one's reply and is not sent. They belong to one relay, and so to one token.
+ *
+ * A gateway passes every repeat on. Its receipts only remember which keys have left for the host,
+ * for when it has to answer a repeat itself. */
 #pragma once
 
 #include "relay/exchange.h"
@@ -9,8 +12,11 @@ typedef struct receipts receipts_t;
 receipts_t *receipts_new(void);
 void receipts_free(receipts_t *receipts); /* accepts NULL */
 
-/* True if the key is new, and the exchange should be sent. Otherwise it has been answered, or it
- * waits and will be dispatched again. */
+/* Whether another write with this exchange's key has been sent, or may yet be. */
+bool receipts_is_repeat(const exchange_t *exchange);
+
+/* True if the exchange should be sent. Otherwise it has been answered, or it waits and will be
+ * dispatched again. */
 bool receipts_claim(exchange_t *exchange);
 
 /* The exchange that claimed a key has its whole reply. */

@@ -45,6 +45,7 @@ bool relay_follow_host(relay_t *relay, terms_t terms) {
   if (relay->pinned.body_limit) terms.body_limit = relay->pinned.body_limit;
   policy_t *policy = policy_from_terms(&terms);
   if (!policy) return false;
+  if (!relay->receipts) relay->receipts = receipts_new();
   relay_set_policy(relay, policy);
   policy_release(policy);
   return true;

@@ -1,0 +1,132 @@
+-- Deadlines that are too long to sit out, on a clock that the spec moves.
+
+local bridge = require "spec.support.bridge"
+local fake_api = require "spec.support.api"
+local loop = require "spec.support.loop"
+local new_clock = require "spec.support.clock"
+local outcome = require "spec.support.outcome"
+local queue = require "spec.support.queue"
+local uv = require "luv"
+
+local READ, WRITE = outcome.READ, outcome.WRITE
+local KEY = { ["idempotency-key"] = "k" }
+
+describe("as time passes,", function()
+  local clock, relay
+
+  local function serve(api)
+    clock = new_clock()
+    relay = bridge.serve { upstream = api, env = clock.env }
+  end
+
+  --- Returns once bridge has done whatever fell due.
+  local function pass(seconds)
+    clock:advance(seconds)
+    for _ = 1, 2 do
+      assert.equal(403, relay:get("/nowhere").status)
+    end
+  end
+
+  after_each(function()
+    local _ <close> = clock
+    relay:close()
+  end)
+
+  it("an idle connection is kept for 75 s from its last answer", function()
+    local api <close> = fake_api()
+    serve(api)
+    local caller = relay:send("GET", READ)
+    caller:response()
+    pass(0)
+    pass(70)
+    assert.equal(200, caller:send("GET", READ, relay:authorize()):response(2).status)
+    pass(0)
+    pass(70)
+    assert.is_nil(caller.ended)
+    pass(6)
+    assert.equal("eof", caller:await_end(3))
+  end)
+
+  it("an idle connection to the API is closed after 30 s", function()
+    local api <close> = fake_api()
+    serve(api)
+    relay:get(READ)
+    pass(25)
+    assert.is_not_nil(next(api.sockets))
+    pass(6)
+    loop.await(function()
+      return not next(api.sockets)
+    end, "the pooled connection to close", 3)
+  end)
+
+  it("a body that trickles in is given up after 5 min", function()
+    local api <close> = fake_api()
+    serve(api)
+    local caller = relay:send("POST", WRITE, bridge.json("[", { ["content-length"] = 100 }))
+    for _ = 1, 14 do
+      pass(0)
+      pass(20)
+      caller:write " "
+    end
+    assert.same({}, caller.responses)
+    pass(0)
+    pass(21)
+    assert.same({ 408, 0 }, { caller:response(1, 3).status, #api.requests })
+  end)
+
+  it("a key lasts for an hour from its write's end", function()
+    local api <close> = outcome.holding_api()
+    serve(api)
+    local first = relay:send("POST", WRITE, bridge.json("{}", KEY))
+    api:held(1)
+    pass(20)
+    api:held(1):send(201, "first")
+    first:response()
+    pass(3590)
+    assert.equal("first", relay:post(WRITE, "{}", KEY).body)
+    pass(11)
+    local second = relay:send("POST", WRITE, bridge.json("{}", KEY))
+    api:held(2):send(201, "second")
+    assert.equal("second", second:response().body)
+  end)
+
+  for seconds, expected in pairs { [50] = "201 answered", [61] = "409 indeterminate already_sent" } do
+    it(("a reply %d s after the timeout gets a repeat %s"):format(seconds, expected), function()
+      local api <close> = outcome.holding_api()
+      serve(api)
+      local first = relay:send("POST", WRITE, bridge.json("{}", KEY))
+      local reply = api:held(1)
+      pass(25)
+      assert.same({}, first.responses)
+      pass(6)
+      assert.equal("409 indeterminate timeout", outcome.of(first:response(1, 3)))
+      pass(seconds)
+      reply:send(201)
+      assert.same({ expected, 1 }, { outcome.of(relay:post(WRITE, "{}", KEY)), #api.requests })
+    end)
+  end
+end)
+
+describe("a queue's host with more than 16 hung file operations", function()
+  it("starts no more threads, and serves again once they return", function()
+    local q <close> = queue.new()
+    local faults = q:with_faults()
+    local clock <close> = new_clock(faults.env.LD_PRELOAD)
+    local host = q:host { env = clock.env }
+    faults:inject("scan", "hang", "/requests")
+    faults:await_hits("scan", 1)
+    q:request("a", queue.write())
+    loop.await(function()
+      for _ = 1, 20 do -- bridge counts its checks, so one leap would be only one of them
+        clock:advance(0.5)
+        uv.sleep(1)
+      end
+      return host.process.stderr:find "cannot use the queue[^\n]*temporarily unavailable"
+    end, "a scan that finds no thread", 60)
+    faults:await_hits("scan", 17)
+    assert.same({ 17, 0 }, { faults:hits "scan", #q.api.requests })
+    faults:clear "scan"
+    clock:advance(5)
+    assert.same({ 200, 1 }, { q:response("a").status, #q.api.requests })
+  end)
+end)
