@@ -20,11 +20,11 @@ static int flush_audit(lua_State *L) {
   return 1;
 }
 
-/* (trace id, the run's span id) */
+/* (trace id, the run's span id, is sampled) */
 static int start_trace(lua_State *L) {
   slice_t id = bind_check_slice(L, 1);
   luaL_argcheck(L, id.size == TRACE_ID_SIZE, 1, "it is not a trace's id");
-  trace_start(&observer_of(L)->trace, id, bind_check_slice(L, 2));
+  trace_start(&observer_of(L)->trace, id, bind_check_slice(L, 2), lua_toboolean(L, 3));
   return 0;
 }
 
@@ -76,10 +76,10 @@ static int has_terminal(lua_State *L) {
 
 static int tally(lua_State *L) {
   const observer_t *observer = observer_of(L);
-  lua_pushinteger(L, (lua_Integer)observer->allowed);
-  lua_pushinteger(L, (lua_Integer)observer->refused);
-  lua_pushinteger(L, (lua_Integer)observer->failed);
-  return 3;
+  lua_newtable(L);
+  for (int i = 0; i < ENDINGS; i++)
+    bind_set_integer(L, ending_names[i], (lua_Integer)observer->tally[i]);
+  return 1;
 }
 
 int bind_open_observer(lua_State *L) {

@@ -1,6 +1,8 @@
 #include "observe/audit.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bounds.h"
@@ -15,9 +17,7 @@ typedef struct {
   audit_t *audit;
   int fd; /* its own, because the log may be reopened meanwhile */
   buffer_t lines;
-  bool mends; /* ends a torn line first */
   int error;
-  bool torn;
 } write_t;
 
 static void report(audit_t *audit, const char *why) {
@@ -25,20 +25,28 @@ static void report(audit_t *audit, const char *why) {
   audit->failing = true;
 }
 
+/* A full disk or a crash, in this run or an earlier one, may have left part of a line. The log's
+ * own descriptor cannot read, because it may be a pipe's. */
+static bool ends_in_torn_line(int fd) {
+  char path[32], last;
+  size_t size = 0;
+  struct stat status;
+  if (fstat(fd, &status) || !S_ISREG(status.st_mode)) return false;
+  snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+  SCOPED_FD reader = file_open_regular(AT_FDCWD, path, 0, &size);
+  return reader >= 0 && size && pread(reader, &last, 1, (off_t)size - 1) == 1 && last != '\n';
+}
+
 static void write_lines(job_t *job) {
   write_t *batch = (write_t *)job;
-  batch->error = batch->mends ? file_write_all(batch->fd, SLICE("\n")) : 0;
-  batch->torn = batch->error != 0;
-  off_t start = lseek(batch->fd, 0, SEEK_END);
+  if (ends_in_torn_line(batch->fd)) batch->error = file_write_all(batch->fd, SLICE("\n"));
   if (!batch->error) batch->error = file_write_all(batch->fd, buffer_slice(&batch->lines));
-  if (batch->error && lseek(batch->fd, 0, SEEK_END) != start) batch->torn = true;
 }
 
 static void on_written(job_t *job) {
   write_t *batch = (write_t *)job;
   audit_t *audit = batch->audit;
   if (batch->error || !job->ran) report(audit, strerror(batch->error ? -batch->error : EAGAIN));
-  audit->torn = batch->torn;
   audit->writing = false;
   file_close(&batch->fd);
   buffer_free(&batch->lines);
@@ -54,8 +62,7 @@ static void start_writing(audit_t *audit) {
   *batch = (write_t){.job = {.run = write_lines, .on_done = on_written},
                      .audit = audit,
                      .fd = fcntl(audit->fd, F_DUPFD_CLOEXEC, 3),
-                     .lines = audit->lines,
-                     .mends = audit->torn};
+                     .lines = audit->lines};
   audit->lines = (buffer_t){0};
   audit->writing = true;
   worker_submit(audit->worker, &batch->job);

@@ -11,7 +11,6 @@ typedef struct {
   buffer_t lines;
   alarm_t flush_alarm;
   bool writing, failing, is_awaited;
-  bool torn; /* the file may end in part of a line */
 } audit_t;
 
 /* Opens, or opens again after a rotation. Returns 0 or -errno, and then keeps the old file. */

@@ -15,6 +15,8 @@ typedef struct {
   uint64_t duration_ns, request_bytes, response_bytes;
 } event_t;
 
+const char *const ending_names[ENDINGS] = {"answered", "refused", "failed", "abandoned"};
+
 static observer_t *observer_of(const relay_t *relay) {
   return CONTAINER_OF(relay->watcher, observer_t, watcher);
 }
@@ -74,9 +76,10 @@ static void on_sending(exchange_t *exchange) {
   char *text = arena_allocate(&exchange->arena, TRACEPARENT_SIZE + 1);
   char *id = stpcpy(stpcpy(stpcpy(text, "00-"), trace->id), "-");
   trace_new_span_id(trace, id);
-  stpcpy(id + SPAN_ID_SIZE, "-01");
+  stpcpy(id + SPAN_ID_SIZE, trace->is_sampled ? "-01" : "-00");
   exchange->span_id = (slice_t){id, SPAN_ID_SIZE};
-  exchange->span_name = verdict_span_name(exchange->policy, &exchange->request, exchange->route);
+  if (trace->is_sampled)
+    exchange->span_name = verdict_span_name(exchange->policy, &exchange->request, exchange->route);
   headers_set(&exchange->request.headers, &exchange->arena, SLICE("traceparent"),
               (slice_t){text, TRACEPARENT_SIZE});
 }
@@ -120,9 +123,12 @@ static void print_event(const observer_t *observer, const event_t *event) {
 
 static void on_over(exchange_t *exchange) {
   observer_t *observer = observer_of(exchange->relay);
-  bool denied = exchange->is_refused;
-  ++*(denied ? &observer->refused : exchange->code ? &observer->failed : &observer->allowed);
-  if (!observer->audit.worker && !observer->trace.id[0] && !observer->prints) return;
+  ending_t ending = exchange->is_refused ? ENDING_REFUSED
+                    : exchange->code     ? ENDING_FAILED
+                    : exchange->answer   ? ENDING_ANSWERED
+                                         : ENDING_ABANDONED;
+  observer->tally[ending]++;
+  if (!observer->audit.worker && !observer->trace.is_sampled && !observer->prints) return;
   const reply_t *answer = exchange->answer;
   uint64_t now_ns = time_of_day_ns();
   event_t event = {
@@ -130,19 +136,17 @@ static void on_over(exchange_t *exchange) {
       .method = exchange_shown(exchange, exchange->request.method),
       .path = exchange_shown(exchange, exchange->request.target.path),
       .rule = exchange->route ? exchange->route->rule->where : SLICE(""),
-      .denied = denied,
+      .denied = ending == ENDING_REFUSED,
       .status = answer ? answer->status : 0,
-      .outcome = denied              ? "refused"
-                 : exchange->outcome ? exchange->outcome
-                 : !answer           ? "abandoned"
-                                     : "answered",
+      .outcome =
+          exchange->outcome && !exchange->is_refused ? exchange->outcome : ending_names[ending],
       .code = exchange->code,
       .duration_ns = uv_hrtime() - exchange->began_ns,
       .request_bytes = exchange->request_bytes,
       .response_bytes = exchange->streamed_bytes + (answer ? body_slice(answer->body).size : 0),
   };
   audit_event(observer, &event, now_ns);
-  if (observer->trace.id[0]) trace_exchange(observer, exchange, &event, now_ns);
+  if (observer->trace.is_sampled) trace_exchange(observer, exchange, &event, now_ns);
   if (observer->prints) print_event(observer, &event);
 }
 
@@ -183,6 +187,6 @@ bool observer_note_tunnel(void *observer, const char *host, int status) {
 void observer_close(observer_t *observer) {
   audit_close(&observer->audit);
   buffer_free(&observer->trace.spans);
-  observer->trace.id[0] = '\0';
+  observer->trace = (trace_t){0};
   observer->prints = false;
 }

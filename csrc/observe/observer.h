@@ -10,13 +10,16 @@
 /* Spans worth a request to the collector. */
 #define SPAN_BATCH_BYTES (256 * KIB)
 
+typedef enum { ENDING_ANSWERED, ENDING_REFUSED, ENDING_FAILED, ENDING_ABANDONED, ENDINGS } ending_t;
+extern const char *const ending_names[ENDINGS];
+
 typedef struct {
   relay_watcher_t watcher; /* what a relay is given */
   loop_t *loop;
   audit_t audit;
   trace_t trace;
   bool prints, in_color;
-  uint64_t allowed, refused, failed;
+  uint64_t tally[ENDINGS];
   time_t second; /* that `clock` spells */
   char clock[24];
 } observer_t;

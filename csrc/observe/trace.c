@@ -13,7 +13,8 @@ uint64_t time_of_day_ns(void) {
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-void trace_start(trace_t *trace, slice_t id, slice_t run) {
+void trace_start(trace_t *trace, slice_t id, slice_t run, bool is_sampled) {
+  trace->is_sampled = is_sampled;
   snprintf(trace->id, sizeof trace->id, "%.*s", SLICE_ARGS(id));
   snprintf(trace->run, sizeof trace->run, "%.*s", SLICE_ARGS(run));
   random_fill(&trace->key, sizeof trace->key);
@@ -34,7 +35,7 @@ static void write_text(buffer_t *out, slice_t before, slice_t text) {
 
 bool trace_begin(trace_t *trace, const span_t *span) {
   buffer_t *out = &trace->spans;
-  if (!trace->id[0]) return false;
+  if (!trace->is_sampled) return false;
   if (out->size > MAX_UNWRITTEN_BYTES) {
     trace->dropped++;
     return false;

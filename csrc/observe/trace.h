@@ -10,6 +10,7 @@
 typedef struct {
   char id[TRACE_ID_SIZE + 1]; /* empty while off */
   char run[SPAN_ID_SIZE + 1]; /* the parent of requests and failures */
+  bool is_sampled;            /* otherwise the API is told of the trace, and no span is kept */
   hash_key_t key;
   uint64_t serial;
   buffer_t spans; /* each followed by a comma */
@@ -27,7 +28,7 @@ typedef struct {
 
 uint64_t time_of_day_ns(void);
 
-void trace_start(trace_t *trace, slice_t id, slice_t run);
+void trace_start(trace_t *trace, slice_t id, slice_t run, bool is_sampled);
 void trace_new_span_id(trace_t *trace, char id[SPAN_ID_SIZE + 1]);
 
 /* Begin, add any attributes, and end. If begin gives false, the span is dropped. */

@@ -3,6 +3,7 @@
 #include "base/json_text.h"
 #include "relay/internal.h"
 #include "relay/receipts.h"
+#include "relay/reports.h"
 
 static reply_t json_error(exchange_t *exchange, refusal_t error, const char *outcome,
                           bool retryable) {
@@ -28,6 +29,8 @@ void answer_with_refusal(exchange_t *exchange, refusal_t refusal) {
     answer_with_fault(exchange, (fault_t){FAULT_FINAL, refusal.code, message});
     return;
   }
+  if (exchange->policy->pass_through) report_send(exchange, refusal);
+  if (!exchange->relay->is_gateway) refusal = report_unwrap(exchange, refusal);
   exchange->is_refused = true;
   exchange->code = refusal.code;
   exchange->own = json_error(exchange, refusal, NULL, false);

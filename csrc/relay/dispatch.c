@@ -70,14 +70,11 @@ static void on_deadline(alarm_t *alarm) {
 }
 
 static bool is_within_rates(exchange_t *exchange) {
-  rate_t *own = exchange->route->rule->rate, *shared = exchange->policy->rate;
-  uint64_t now = loop_now(exchange->relay->loop);
-  size_t wait_ms = size_max(rate_wait_ms(own, now), rate_wait_ms(shared, now));
-  if (wait_ms == 0) {
-    rate_spend(own, now);
-    rate_spend(shared, now);
-    return true;
-  }
+  relay_t *relay = exchange->relay;
+  const rate_t *shared = exchange->policy->rate;
+  if (!shared && !exchange->route->rule->rate) return true;
+  size_t wait_ms = rate_spend(&relay->spending, shared, exchange->route, loop_now(relay->loop));
+  if (wait_ms == 0) return true;
   answer_with_refusal(
       exchange, REFUSAL(429, "rate_limited", "The policy's rate limit is reached. Retry later."));
   headers_set(&exchange->own.headers, &exchange->arena, SLICE("retry-after"),

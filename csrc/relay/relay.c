@@ -89,6 +89,7 @@ bool relay_has_stopped(const relay_t *relay) {
 static void free_if_unused(relay_t *relay) {
   if (relay->state != RELAY_CLOSED || relay->exchange_count) return;
   receipts_free(relay->receipts);
+  spending_free(&relay->spending);
   policy_release(relay->policy);
   free(relay->token);
   free(relay->failure);

@@ -76,6 +76,7 @@ struct relay {
   list_t exchanges; /* oldest first */
   size_t exchange_count;
   struct receipts *receipts; /* NULL in a gateway under Paperclip's host */
+  spending_t spending;
   bool is_gateway;
   bool is_on_link; /* which notices loss by itself, and for which each ping may cost a command */
   terms_t pinned;  /* a gateway's own settings, which outrank its host's; zero if unset */

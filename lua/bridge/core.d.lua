@@ -108,14 +108,14 @@ core.base64 = {}
 ---@class bridge.core.observer
 ---@field open_audit fun(path: string, follows_link: boolean): true?, string?
 ---@field flush_audit fun(): boolean whether every line has been written
----@field start_trace fun(trace_id: string, run_span: string)
+---@field start_trace fun(trace_id: string, run_span: string, is_sampled: boolean)
 ---@field now fun(): integer nanoseconds since 1970
 ---@field add_span fun(name: string, id: string, parent: string, start: integer, error?: string)
 ---@field has_batch fun(): boolean
 ---@field take_spans fun(): string, integer JSON between commas, and how many were dropped
 ---@field print_requests fun(in_color: boolean)
 ---@field has_terminal fun(): boolean on stderr
----@field tally fun(): integer, integer, integer answered, refused and failed
+---@field tally fun(): table<"answered"|"refused"|"failed"|"abandoned", integer>
 core.observer = {}
 
 ---@class bridge.core.FetchStatus

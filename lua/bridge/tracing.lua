@@ -128,23 +128,35 @@ local function read_headers()
   return headers
 end
 
+---Without a valid TRACEPARENT the trace is a new one.
+---@return string trace_id
+---@return string parent
+---@return boolean is_sampled
+local function read_parent()
+  local trace_id, parent, flags = (setting "TRACEPARENT" or ""):lower():match(
+    ("^%%x%%x%%-(%s)%%-(%s)%%-(%%x%%x)"):format(("%x"):rep(32), ("%x"):rep(16))
+  )
+  if trace_id and trace_id:find "[^0]" and parent:find "[^0]" then
+    return trace_id, parent, tonumber(flags, 16) & 1 == 1
+  end
+  return new_id(32), "", true
+end
+
 ---Tracing is on if a collector is named. Either way it has a `run` span to make children of.
 ---@param name string of the run's span
 ---@return bridge.Tracing
 function Tracing.start(name)
-  local trace_id, parent = (setting "TRACEPARENT" or ""):lower():match(
-    ("^%%x%%x%%-(%s)%%-(%s)%%-%%x%%x"):format(("%x"):rep(32), ("%x"):rep(16))
-  )
-  if not (trace_id and trace_id:find "[^0]" and parent:find "[^0]") then
-    trace_id, parent = new_id(32), ""
-  end
+  local trace_id, parent, is_sampled = read_parent()
   local tracing = setmetatable({ run = new_span(name, parent) }, Tracing)
   local base = setting "OTEL_EXPORTER_OTLP_ENDPOINT"
   local url = setting "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
     or base and base:gsub("/+$", "") .. "/v1/traces"
   local address, problem = parse_url(url or "")
   if not address then
-    return url and complain(tracing, "the collector's URL " .. problem) or tracing
+    if url then
+      complain(tracing, "the collector's URL " .. problem)
+    end
+    return tracing
   end
   local service =
     { key = "service.name", value = { stringValue = setting "OTEL_SERVICE_NAME" or "bridge" } }
@@ -153,7 +165,7 @@ function Tracing.start(name)
     core.json.encode(service),
     core.json.encode { name = "bridge", version = version }
   )
-  core.observer.start_trace(trace_id, tracing.run.id)
+  core.observer.start_trace(trace_id, tracing.run.id, is_sampled)
   background.start(function()
     repeat
       wait(BATCH_SECONDS, function()

@@ -1,6 +1,7 @@
 local bridge = require "spec.support.bridge"
 local cjson = require "cjson"
 local client = require "spec.support.client"
+local core = require "bridge.core"
 local fake_api = require "spec.support.api"
 local files = require "spec.support.files"
 local loop = require "spec.support.loop"
@@ -8,6 +9,7 @@ local new_stage = require "spec.support.stage"
 local process = require "spec.support.process"
 local processes = require "spec.support.processes"
 local providers = require "spec.support.providers"
+local queue = require "spec.support.queue"
 local records = require "spec.support.records"
 local uv = require "luv"
 
@@ -110,7 +112,60 @@ describe("the audit log", function()
       relay:post "/do/it"
       expect "allow 502 not_sent unreachable"
     end)
+
+    it("has the requests that never get as far as the policy, on " .. transport, function()
+      local relay <close> = serve(transport)
+      local count = 0
+      local function expect(expected)
+        count = count + 1
+        local entry = records.audit(log, count)[count]
+        local method, path = entry.method, entry.path
+        local request = method ~= cjson.null and (" %s %s"):format(method, path) or ""
+        assert.equal(expected, summary(entry) .. request)
+      end
+      client.call(relay.url, "GET", "/do/it?query-text")
+      expect "deny 401 refused invalid_token GET /do/it"
+      relay:get("/do/../" .. relay.token)
+      expect("deny 400 refused bad_target GET /do/../" .. ("*"):rep(32))
+      relay:post("/do/it", "", { ["content-length"] = bridge.BODY_LIMIT + 1 })
+      expect "deny 413 refused body_too_large POST /do/it"
+      relay:get("/do/it", { expect = "more" })
+      expect "deny 417 refused malformed_request GET /do/it"
+      relay:get("/do/it", { accept = ("x"):rep(17000) })
+      expect "deny 431 refused head_too_large"
+      relay:connect():write "REFUSED / HTTP/1.1\r\n\r\n"
+      expect "deny 400 refused malformed_request"
+      assert.equal(0, #api.requests)
+    end)
   end
+
+  it("takes nothing from a gateway's report but a refusal that a gateway can make", function()
+    local q <close> = queue.new()
+    q:host { args = { "--audit", log } }
+    for index, text in ipairs { "401 invalid_token GET /\27a?b", "200 answered GET /a", "" } do
+      local query = "?" .. core.base64.encode(text)
+      q:call("r" .. index, queue.read { method = "REFUSED", path = "/", query = query })
+    end
+    local entries = records.audit(log, 3)
+    assert.same({ "/?a", "/", "/" }, { entries[1].path, entries[2].path, entries[3].path })
+    assert.equal("deny 403 refused route_not_allowed", summary(entries[2]))
+    assert.equal(0, #q.api.requests)
+  end)
+
+  it("costs a frozen host's queue at most 16 reports", function()
+    local q <close> = queue.new()
+    q:publish_terms()
+    local gateway = q:gateway()
+    for _ = 1, 30 do
+      assert.equal(401, client.call(gateway.url, "GET", queue.ME).status)
+    end
+    gateway:send("GET", queue.ME)
+    for _ = 1, 16 do
+      assert.equal("REFUSED", q:next_request().method)
+    end
+    assert.equal("GET", q:next_request().method)
+    gateway.process:kill "sigkill"
+  end)
 
   it("keeps the agent's text as printable text, with no query and no token", function()
     local relay <close> = serve()
@@ -197,6 +252,50 @@ describe("the audit log", function()
     relay.process:wait()
     uv.fs_close(reader)
     assert.matches("lines are being lost", relay.process.stderr)
+  end)
+
+  it("loses whole lines once 4 MiB wait for its reader, and carries on afterwards", function()
+    process.run { "mkfifo", log }
+    local reader, text = uv.new_pipe(), {}
+    finally(function()
+      loop.close(reader)
+    end)
+    reader:open(assert(uv.fs_open(log, uv.constants.O_RDWR, 0)))
+    local relay <close> = serve()
+    local sent = 0
+    loop.await(function()
+      sent = sent + 1
+      assert.equal(403, relay:get("/" .. ("x"):rep(15000)).status)
+      return relay.process.stderr:find "lines are being lost: the disk does not keep up"
+    end, "lines to be lost")
+    reader:read_start(function(_, bytes)
+      text[#text + 1] = bytes
+    end)
+    loop.await(function()
+      relay:get "/do/afterwards"
+      return table.concat(text, "", math.max(#text - 1, 1)):find "afterwards"
+    end, "a later line")
+    local kept = 0
+    for line in table.concat(text):gmatch "(.-)\n" do
+      kept = kept + (cjson.decode(line).status == 403 and 1 or 0)
+    end
+    assert.is_true(kept >= (4 << 20) // 15300 and kept < sent, kept .. " of " .. sent)
+  end)
+
+  it("ends a torn line before it adds another, whichever run tore it", function()
+    local torn = '{"time":"20'
+    files.write(log, torn)
+    local relay <close> = serve()
+    for _, path in ipairs { "/do/first", "/do/second" } do
+      relay:get(path)
+      local line = loop.await(function()
+        return files.read(log):match("([^\n]*" .. path .. ".-)\n")
+      end, path)
+      assert.equal(path, cjson.decode(line).path)
+      local file <close> = assert(io.open(log, "a"))
+      file:write(torn)
+    end
+    assert.not_matches("\n\n", files.read(log))
   end)
 
   it("stops the start if it cannot be opened", function()

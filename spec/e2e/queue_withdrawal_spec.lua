@@ -16,6 +16,18 @@ describe("a write that its gateway gives up on", function()
     assert.same({ {}, 0 }, { q:list "requests", #q.api.requests })
   end)
 
+  it("is in doubt under a host without locks, whatever a killed host left behind", function()
+    local q <close> = queue.new()
+    local killed = q:host().process
+    killed:kill "sigkill"
+    killed:wait()
+    q:await_file "host.json"
+    local caller = q:gateway({ RESPONSE_TIMEOUT_MS = 500 })
+      :send("POST", queue.COMMENTS, bridge.json("{}", { cookie = "a=b" }))
+    assert.is_nil(q:next_request().headers.cookie)
+    doubt.assert_indeterminate(caller:response())
+  end)
+
   it("is never sent by a host that was reading it at that moment", function()
     local q <close> = queue.new()
     q:with_faults():inject("read", "hang", "/requests/")

@@ -1,6 +1,7 @@
 local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
 local loop = require "spec.support.loop"
+local new_clock = require "spec.support.clock"
 local policy = require "spec.support.policy"
 
 local function statuses(relay, ...)
@@ -69,13 +70,37 @@ describe("a rate", function()
     assert.equal(2, #api.requests)
   end)
 
-  it("counts a retried request once, and starts afresh at a reload", function()
-    local relay <close> = bridge.serve { upstream = api, extra = ONE_A_MINUTE }
+  it("counts a retried request once", function()
+    local extra = 'allow "POST /a" { rate = { 2, per = minutes } }'
+    local relay <close> = bridge.serve { upstream = api, extra = extra }
     api:close()
-    assert.same({ 502, 429 }, statuses(relay, "/a", "/a"))
-    api:listen()
-    assert.is_true(relay:reload(ONE_A_MINUTE))
+    assert.same({ 502, 502, 429 }, statuses(relay, "/a", "/a", "/a"))
+  end)
+
+  it("keeps what was spent through a reload, against the new count and time", function()
+    local clock <close> = new_clock()
+    local rule = 'allow "POST /a" { rate = { %d, per = %d } }'
+    local relay <close> =
+      bridge.serve { upstream = api, extra = rule:format(2, 60), env = clock.env }
+    assert.same({ 200, 200, 429 }, statuses(relay, "/a", "/a", "/a"))
+    clock:advance(61)
+    assert.same({ 200 }, statuses(relay, "/a"))
+    assert.is_true(relay:reload("\n" .. rule:format(3, 600)))
     assert.same({ 200, 429 }, statuses(relay, "/a", "/a"))
+    clock:advance(40)
+    assert.is_true(relay:reload(rule:format(1, 60)))
+    assert.same({ 429 }, statuses(relay, "/a"))
+    clock:advance(21)
+    assert.same({ 200, 429 }, statuses(relay, "/a", "/a"))
+  end)
+
+  it("of the whole policy outlasts a reload too, and rules of one path count apart", function()
+    local extra = ONE_A_MINUTE
+      .. 'allow "GET /a" { rate = { 1, per = minutes } } limits { rate = { 3, per = minutes } }'
+    local relay <close> = bridge.serve { upstream = api, extra = extra }
+    assert.same({ 200, 200 }, { relay:post("/a").status, relay:get("/a").status })
+    assert.is_true(relay:reload(extra .. ' allow "POST /b"'))
+    assert.same({ 429, 200, 429 }, statuses(relay, "/a", "/b", "/b"))
   end)
 
   it("does not load unless it is one count and one time", function()

@@ -12,7 +12,9 @@ describe("on a terminal,", function()
 
   before_each(function()
     api = fake_api(function(request, response)
-      response:send(request.target == "/api/issues/broken" and 500 or 200)
+      if request.target ~= "/api/issues/silent" then
+        response:send(request.target == "/api/issues/broken" and 500 or 200)
+      end
     end)
   end)
 
@@ -68,6 +70,16 @@ describe("on a terminal,", function()
     assert.equal(
       "requests: 1 answered, 1 refused, 0 failed; to allow more: bridge learn log",
       run(allowed .. ";" .. bridge.curl "/unknown", terminal)
+    )
+  end)
+
+  it("run does not count a request whose caller left as answered", function()
+    assert.equal(
+      "requests: 0 answered, 0 refused, 0 failed, 1 abandoned",
+      run(
+        bridge.curl("/api/issues/silent", "-m 0.5"),
+        { prefix = { compile "terminal" }, interactive = true }
+      )
     )
   end)
 

@@ -2,6 +2,7 @@ local bridge = require "spec.support.bridge"
 local client = require "spec.support.client"
 local fake_api = require "spec.support.api"
 local loop = require "spec.support.loop"
+local new_clock = require "spec.support.clock"
 local new_stage = require "spec.support.stage"
 local processes = require "spec.support.processes"
 local providers = require "spec.support.providers"
@@ -82,6 +83,17 @@ describe("spans", function()
     assert.not_equal(zeros, collector.named["bridge.serve"].traceId)
   end)
 
+  it("are not sent if TRACEPARENT is not sampled, and the API is told so", function()
+    local relay <close> = serve { env = { TRACEPARENT = ("00-%s-%s-02"):format(TRACE, PARENT) } }
+    relay:get "/plain/7"
+    finish(relay)
+    assert.matches(
+      ("^00%%-%s%%-%s%%-00$"):format(TRACE, ("%x"):rep(16)),
+      api.requests[1].headers.traceparent
+    )
+    assert.same({ {}, "" }, { collector.requests, relay.process.stderr })
+  end)
+
   it("are named by a function, or by the method if it fails", function()
     local relay <close> = serve {}
     relay:post("/named", '{"name":"x"}')
@@ -115,14 +127,63 @@ describe("spans", function()
     )
   end)
 
-  it("include one for a queue that cannot be scanned, however often it is tried", function()
+  local function failures()
+    local reasons = {}
+    for _, span in ipairs(collector.spans) do
+      reasons[#reasons + 1] = span.name == "shop.failure" and span.status.message or nil
+    end
+    return table.concat(reasons, "\n")
+  end
+
+  it("include one for a queue that cannot be scanned, and one more after 20 s", function()
+    local q <close> = queue.new()
+    local faults = q:with_faults()
+    local clock <close> = new_clock(faults.env.LD_PRELOAD)
+    clock.env.OTEL_EXPORTER_OTLP_ENDPOINT = collector.url
+    local relay = q:host { extra = RULES, env = clock.env }
+    faults:inject("scan", "EIO", "/requests")
+    faults:await_hits("scan", 3)
+    clock:advance(20)
+    relay.process:await_output("stderr", "no good scan")
+    faults:clear "scan"
+    finish(relay)
+    assert.matches(
+      "^cannot use the queue[^\n]*\nthe queue has had no good scan for 20 s$",
+      failures()
+    )
+  end)
+
+  it("include one for a response that cannot be written, however often it is tried", function()
     local q <close> = queue.new()
     local faults = q:with_faults()
     local relay = q:host { extra = RULES, env = { OTEL_EXPORTER_OTLP_ENDPOINT = collector.url } }
-    faults:inject("scan", "EIO", "/requests")
-    faults:await_hits("scan", 3)
-    faults:clear "scan"
-    assert.same({ "shop.failure", "bridge.host" }, finish(relay))
+    faults:inject("write", "ENOSPC", "/responses/")
+    q:request("a", queue.read())
+    faults:await_hits("write", 4)
+    faults:clear "write"
+    q:response "a"
+    finish(relay)
+    assert.equal("a response cannot be written to the queue", failures())
+  end)
+
+  it("are dropped once 4 MiB wait for the collector, and leave again afterwards", function()
+    local take, held = collector.handler, nil
+    function collector.handler(request, response)
+      collector.handler, held = take, { request, response }
+    end
+    local relay <close> = serve {}
+    local caller, sent = relay:connect(), 400
+    for _ = 1, sent do
+      caller:send("GET", "/" .. ("x"):rep(15000), relay:authorize())
+    end
+    caller:response(sent)
+    collector:await_requests(1)
+    take(table.unpack(held))
+    relay.process:await_output("stderr", "spans are being lost: the collector does not keep up")
+    relay:get "/plain/7"
+    local names = finish(relay)
+    assert.equal("shop GET /plain/{id}", names[#names])
+    assert.is_true(#names > (4 << 20) // 15500 and #names < sent, #names)
   end)
 
   it("leave while bridge runs, with the given endpoint, headers and service name", function()

@@ -86,7 +86,16 @@ function Queue:gateway(variables)
   for name, value in pairs(variables or {}) do
     env["PAPERCLIP_BRIDGE_" .. name] = value
   end
-  return start(self, "gateway", { env = env })
+  -- A starting gateway removes host.json, and a host that is alive writes it again.
+  local host = uv.new_timer()
+  host:start(2, 2, function()
+    if self.terms and not files.exists(self:path "host.json") then
+      self:publish("host.json", self.terms)
+    end
+  end)
+  local gateway = start(self, "gateway", { env = env })
+  host:close()
+  return gateway
 end
 
 --- Makes a file appear by rename. `content` is text, or a table to encode.
@@ -173,7 +182,8 @@ function Queue:respond(content, request)
 end
 
 function Queue:publish_terms(fields)
-  self:publish("host.json", queue.terms(fields))
+  self.terms = queue.terms(fields)
+  self:publish("host.json", self.terms)
 end
 
 function Queue:close()

@@ -56,6 +56,18 @@ allow "DELETE /v2/issues/{id}/labels/{id2}" -- refused 1 time
     assert.matches("left out 2: another spelling", result.stderr)
   end)
 
+  it("lists 10,000 routes, goes on counting those, and says how many more it saw", function()
+    local lines = {}
+    for index = 1, 10003 do
+      lines[index] = refusal("GET", "/r" .. index)
+    end
+    lines[#lines + 1] = refusal("GET", "/r1")
+    local result = learn(lines)
+    assert.equal(10000, select(2, result.stdout:gsub("\nallow ", "")))
+    assert.matches('"GET /r1" -- refused 2 times', result.stdout, 1, true)
+    assert.matches("left out 3: more than 10,000 routes", result.stderr)
+  end)
+
   it("exits 2 without a log to read", function()
     local dir <close> = files.scratch()
     for _, words in ipairs { { "learn" }, { "learn", dir / "none" }, { "learn", dir.path } } do

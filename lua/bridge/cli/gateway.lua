@@ -8,6 +8,7 @@ local wait = require "bridge.wait"
 
 local FAILED = 1
 local PARTING_SECONDS = 1.5
+local TERMS_SECONDS, TERMS_POLL_SECONDS = 1, 0.005
 local DAY_MS = 24 * 3600 * 1000
 
 ---@param name string
@@ -50,18 +51,32 @@ local function new_relay(token)
   return core.relay.new_gateway(handle, token, pinned and timeout_ms or 0, pinned and body or 0)
 end
 
+---A killed host leaves its terms behind, and they would be taken for proof that the next host is
+---ours too. One that is alive writes them again at its next scan.
+---@param path string
+local function drop_stale_terms(path)
+  local deadline = os.remove(path) and core.loop.clock() + TERMS_SECONDS
+  while deadline and not core.system.kind(path) and core.loop.clock() < deadline do
+    core.loop.wait(TERMS_POLL_SECONDS)
+  end
+end
+
 ---@param relay bridge.core.Relay
 ---@param folder string
 ---@return string ready_file
 local function forward_to_queue(relay, folder)
   local queue = exit.unless(FAILED, host.prepare_folder(folder, "the queue folder"))
+  local is_started_by_host = variable "BRIDGE_FOLLOW_HOST"
+  if not is_started_by_host then
+    drop_stale_terms(queue .. "/host.json")
+  end
   relay:forward_queue(
     queue,
     number("POLL_INTERVAL_MS", 1, DAY_MS) or 100,
     number("MAX_QUEUE_DEPTH", 1, 1 << 30) or 64
   )
   exit.unless(FAILED, host.await_ready(relay))
-  if variable "BRIDGE_FOLLOW_HOST" then
+  if is_started_by_host then
     relay:watch_stdin()
   end
   return queue .. "/ready.json"

@@ -33,16 +33,14 @@ end
 ---@return string? problem
 function Observation:reopen_audit()
   if self.audit then
-    -- A link that appears later, after a rotation, is not the operator's.
-    self.is_link = self.is_link == nil and core.system.read_link(self.audit) ~= nil
-      or self.is_link
-      or false
     local _, problem = core.observer.open_audit(self.audit, self.is_link)
     return problem and ("cannot open the audit log %s: %s"):format(self.audit, problem)
   end
 end
 
 function Observation:open_audit()
+  -- A link that appears later, after a rotation, is not the operator's.
+  self.is_link = self.audit ~= nil and core.system.read_link(self.audit) ~= nil
   local problem = self:reopen_audit()
   exit.unless(exit.USAGE, not problem, problem)
 end
@@ -58,18 +56,20 @@ function Observation:step(name, action)
 end
 
 function Observation:print_tally()
-  local allowed, refused, failed = core.observer.tally()
-  if allowed + refused + failed == 0 or not core.observer.has_terminal() then
+  local tally = core.observer.tally()
+  local total = tally.answered + tally.refused + tally.failed + tally.abandoned
+  if total == 0 or not core.observer.has_terminal() then
     return
   end
   local advice = self.audit and "bridge learn " .. self.audit
     or "run with --audit FILE, then bridge learn FILE"
   core.system.log(
-    ("requests: %d answered, %d refused, %d failed%s"):format(
-      allowed,
-      refused,
-      failed,
-      refused > 0 and "; to allow more: " .. advice or ""
+    ("requests: %d answered, %d refused, %d failed%s%s"):format(
+      tally.answered,
+      tally.refused,
+      tally.failed,
+      tally.abandoned > 0 and (", %d abandoned"):format(tally.abandoned) or "",
+      tally.refused > 0 and "; to allow more: " .. advice or ""
     )
   )
 end
