@@ -155,10 +155,10 @@ describe("an HTTP/2 gateway", function()
       [h2.READ_FAILED_STATUS] = 504,
       [h2.INDETERMINATE_STATUS] = 424,
     }
-    assert.equal(413, gateway:post(COMMENTS, "[1]").status)
     assert.equal(504, gateway:get(ME, { ["x-custom"] = "a" }).status)
     assert.equal("a", gateway.peer:await(1).headers["x-custom"])
     doubt.assert_indeterminate(gateway:post(COMMENTS), 424)
+    assert.equal(413, gateway:post(COMMENTS, "[1]").status)
   end)
 
   it("paces its resets when callers leave in a crowd", function()
