@@ -107,12 +107,33 @@ describe("as time passes,", function()
   end
 end)
 
-describe("a queue's host with more than 16 hung file operations", function()
-  it("starts no more threads, and serves again once they return", function()
-    local q <close> = queue.new()
-    local faults = q:with_faults()
-    local clock <close> = new_clock(faults.env.LD_PRELOAD)
-    local host = q:host { env = clock.env }
+describe("a queue's host", function()
+  local q, faults, clock, host
+
+  before_each(function()
+    q = queue.new()
+    faults = q:with_faults()
+    clock = new_clock(faults.env.LD_PRELOAD)
+    host = q:host { env = clock.env }
+  end)
+
+  after_each(function()
+    local _ <close> = clock
+    q:close()
+  end)
+
+  it("never rests for more than 5 s between failed scans", function()
+    faults:inject("scan", "EIO", "/requests")
+    for count = 1, 12 do
+      loop.await(function()
+        return faults:hits "scan" >= count
+      end, "the next scan", 10) -- doubling on would soon ask for minutes
+      loop.sleep(0.02)
+      clock:advance(5)
+    end
+  end)
+
+  it("starts no more threads once over 16 hang, and serves again when they return", function()
     faults:inject("scan", "hang", "/requests")
     faults:await_hits("scan", 1)
     q:request("a", queue.write())
