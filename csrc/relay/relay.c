@@ -114,8 +114,10 @@ void relay_end_is_ready(relay_t *relay) {
 }
 
 void relay_lose_transport(relay_t *relay, const char *reason) {
-  if (!relay->failure) relay_note_failure(relay, reason);
-  if (!relay->failure) relay->failure = memory_copy(slice_of(reason));
+  if (!relay->failure) {
+    relay_note_failure(relay, reason);
+    relay->failure = memory_copy(slice_of(reason));
+  }
   loop_wake(relay->loop);
 }
 

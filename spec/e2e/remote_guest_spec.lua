@@ -132,16 +132,13 @@ describe("box:sync", function()
     "gives the --via command nothing like a credential before a policy has named its own",
     function()
       local far <close> = new_far(nil, { note = "news" })
-      far:script(
-        function(box, facts)
-          assert.is_true(box:sync(facts.folder .. "/note", "note"))
-          assert(box:close())
-        end,
-        {
-          wrapper = "echo $PLAIN $SOME_API_KEY >>@/seen; far",
-          env = { PLAIN = "x", SOME_API_KEY = "private" },
-        }
-      )
+      far:script(function(box, facts)
+        assert.is_true(box:sync(facts.folder .. "/note", "note"))
+        assert(box:close())
+      end, {
+        wrapper = "echo $PLAIN $SOME_API_KEY >>@/seen; far",
+        env = { PLAIN = "x", SOME_API_KEY = "private" },
+      })
       assert.equal("x\nx\n", files.read(far.dir / "seen"))
     end
   )

@@ -7,6 +7,12 @@ local function outcome(run)
 end
 
 describe("bridge check", function()
+  it("names a --var that no policy reads", function()
+    local result = policy.check('local _ = var("issue", "1")', "--var", "isue=2")
+    assert.same({ 0, "mine.lua: ok\n" }, { result.code, result.stdout })
+    assert.matches("no policy reads %-%-var isue.*issue", result.stderr)
+  end)
+
   it("passes the shipped policies from any folder, with no credential", function()
     local run = bridge.run(
       { "check", "heartbeat.lua", "gateway" },

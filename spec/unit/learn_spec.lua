@@ -69,10 +69,16 @@ allow "DELETE /v2/issues/{id}/labels/{id2}" -- refused 1 time
   end)
 
   it("exits 2 without a log to read", function()
-    local dir <close> = files.scratch()
-    for _, words in ipairs { { "learn" }, { "learn", dir / "none" }, { "learn", dir.path } } do
+    local dir <close> = files.scratch { empty = "", indented = '{\n  "decision": "deny"\n}\n' }
+    for _, words in ipairs {
+      { "learn" },
+      { "learn", dir / "none" },
+      { "learn", dir.path },
+      { "learn", dir / "indented" },
+    } do
       assert.equal(2, bridge.run(words).code)
     end
+    assert.equal(0, bridge.run({ "learn", dir / "empty" }).code)
   end)
 
   it("prints inert rules that match only what they claim, whatever the agent asked for", function()

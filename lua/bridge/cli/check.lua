@@ -3,31 +3,32 @@ local exit = require "bridge.cli.exit"
 local loader = require "bridge.loader"
 local policies = require "bridge.cli.policies"
 
+---@param routes bridge.ListedRoute[]
+local function print_routes(routes)
+  for _, route in ipairs(routes) do
+    local line = ("%-5s %-6s %s  %s"):format(route.verb, route.method, route.path, route.terms)
+    io.stdout:write(line:gsub(" +$", ""), "\n")
+  end
+end
+
 ---@param given bridge.Arguments
 ---@return integer
 return function(given)
   exit.unless(exit.USAGE, given[1], "check needs a policy: bridge check mine.lua")
-  local status = 0
+  local vars, loaded = policies.vars(given), {}
   for _, name in ipairs(given) do
-    local policy, problem =
-      loader.load(name, { vars = policies.vars(given), lists_routes = given.routes }, false)
-    if policy then
-      policies.note_shadowing(policy)
-      io.stdout:write(given.routes and "" or name .. ": ok\n")
-      for _, route in ipairs(policy.summary.routes or {}) do
-        io.stdout:write(
-          (
-            ("%-5s %-6s %s  %s")
-              :format(route.verb, route.method, route.path, route.terms)
-              :gsub(" +$", "")
-          ),
-          "\n"
-        )
-      end
-    else
+    local policy, problem = loader.load(name, { vars = vars, lists_routes = given.routes }, false)
+    loaded[#loaded + 1] = policy
+    if not policy then
       core.system.log(problem)
-      status = exit.USAGE
+    elseif given.routes then
+      print_routes(policy.summary.routes)
+    else
+      io.stdout:write(name, ": ok\n")
     end
   end
-  return status
+  local are_all_good = #loaded == #given
+  -- One that did not load might have read any var.
+  policies.note_surprises(loaded, are_all_good and vars or {})
+  return are_all_good and 0 or exit.USAGE
 end

@@ -93,7 +93,11 @@ end
 ---@param given bridge.Arguments
 ---@return integer
 return function(given)
-  exit.unless(exit.USAGE, #given == 3, "usage: bridge explain POLICY METHOD TARGET")
+  exit.unless(
+    exit.USAGE,
+    #given == 3,
+    "explain needs three words: bridge explain mine.lua GET /a/path"
+  )
   local method, target, headers = given[2]:upper(), given[3], read_headers(given)
   local vars = policies.vars(given)
   local policy =

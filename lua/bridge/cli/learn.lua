@@ -6,6 +6,7 @@ local exit = require "bridge.cli.exit"
 
 local MAX_ROUTES = 10000
 local MAX_PATH_BYTES = 1024
+local NOT_A_LINE = "not a line of an audit log"
 local RESPELT = "another spelling of a route that is listed"
 local METHODS =
   { GET = true, HEAD = true, POST = true, PUT = true, PATCH = true, DELETE = true, OPTIONS = true }
@@ -57,7 +58,7 @@ end
 ---@return string? why it was skipped
 local function learn(lessons, entry)
   if type(entry) ~= "table" or type(entry.decision) ~= "string" then
-    return "not a line of an audit log"
+    return NOT_A_LINE
   elseif entry.decision ~= "deny" or entry.status ~= 403 or entry.method == "CONNECT" then
     return nil
   elseif type(entry.rule) == "string" then
@@ -83,6 +84,33 @@ local function learn(lessons, entry)
 end
 
 ---@param lessons bridge.Lessons
+---@param why string
+---@param count integer
+local function skip(lessons, why, count)
+  lessons.skipped[why] = (lessons.skipped[why] or 0) + count
+end
+
+---@param lessons bridge.Lessons
+---@param path string
+local function read_log(lessons, path)
+  local file <close> = exit.unless(exit.USAGE, io.open(path, "rb"))
+  exit.unless(exit.USAGE, core.system.kind(path) ~= "folder", path .. " is a folder")
+  local has_text, has_entry = false, false
+  for line in file:lines() do
+    if line:find "%S" then
+      local why = learn(lessons, (core.json.decode((line:gsub("^\xEF\xBB\xBF", "")))))
+      has_text, has_entry = true, has_entry or why ~= NOT_A_LINE
+      if why then
+        skip(lessons, why, 1)
+      end
+    end
+  end
+  if has_text and not has_entry then
+    exit.with(exit.USAGE, "%s is not an audit log, which has one JSON object a line", path)
+  end
+end
+
+---@param lessons bridge.Lessons
 local function print_rules(lessons)
   local keys, policy = {}, nil
   for key, route in pairs(lessons.routes) do
@@ -90,7 +118,7 @@ local function print_rules(lessons)
     if get and get.pattern == route.pattern then
       get.count = get.count + route.count -- GET covers HEAD
     elseif get then
-      lessons.skipped[RESPELT] = (lessons.skipped[RESPELT] or 0) + route.count
+      skip(lessons, RESPELT, route.count)
     end
     keys[#keys + 1] = not get and key or nil
   end
@@ -120,15 +148,7 @@ return function(given)
   exit.unless(exit.USAGE, given[1], "learn needs an audit log: bridge learn audit.jsonl")
   local lessons = { routes = {}, size = 0, skipped = {} }
   for _, path in ipairs(given) do
-    local file <close> = exit.unless(exit.USAGE, io.open(path, "rb"))
-    exit.unless(exit.USAGE, core.system.kind(path) ~= "folder", path .. " is a folder")
-    for line in file:lines() do
-      local why = line:find "%S"
-        and learn(lessons, (core.json.decode((line:gsub("^\xEF\xBB\xBF", "")))))
-      if why then
-        lessons.skipped[why] = (lessons.skipped[why] or 0) + 1
-      end
-    end
+    read_log(lessons, path)
   end
   print_rules(lessons)
   for why, count in pairs(lessons.skipped) do
