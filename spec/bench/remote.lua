@@ -3,6 +3,7 @@
 local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
 local loop = require "spec.support.loop"
+local median = require "spec.bench.median"
 local new_ssh = require "spec.support.ssh"
 local outcome = require "spec.support.outcome"
 local process = require "spec.support.process"
@@ -32,8 +33,7 @@ local function run(transport, ...)
 end
 
 local function report(what, seconds)
-  table.sort(seconds)
-  print(("%-50s %8.2f ms"):format(what, 1000 * seconds[(#seconds + 1) // 2]))
+  print(("%-50s %8.2f ms"):format(what, 1000 * median(seconds)))
 end
 
 --- The two take turns, so that a change in the machine's load falls on both.

@@ -7,6 +7,7 @@ PEER_VERSION = 2026.916.1
 PEER_NODE = $(CACHE)/node-24
 PEER = $(CACHE)/adapter-utils-$(PEER_VERSION)
 PEER_PACKAGE = $(PEER)/node_modules/@paperclipai/adapter-utils
+PEER_ENV = PEER_NODE=$(PEER_NODE)/bin PEER_PACKAGE=$(PEER_PACKAGE)
 E2B_VERSION = 2.52.0
 E2B_SDK = $(CACHE)/e2b-$(E2B_VERSION)
 ANTHROPIC_VERSION = 1.25.0
@@ -28,9 +29,9 @@ $(MODEL_SDKS)/node_modules/openai/package.json:
 	npm install --prefix $(MODEL_SDKS) --ignore-scripts --no-audit --no-fund --no-update-notifier \
 	  @anthropic-ai/sdk@$(ANTHROPIC_VERSION) openai@$(OPENAI_VERSION)
 
-interop: $(MODEL_SDKS)/node_modules/openai/package.json
-interop: all $(PEER_PACKAGE)/package.json $(E2B_SDK)/node_modules/e2b/package.json | $(PEER_NODE)/bin/node
-	PEER_NODE=$(PEER_NODE)/bin PEER_PACKAGE=$(PEER_PACKAGE) E2B_SDK=$(E2B_SDK) \
-	  MODEL_SDKS=$(MODEL_SDKS) $(TEST_ENV) $(BUSTED) spec/interop
+peer: $(PEER_PACKAGE)/package.json | $(PEER_NODE)/bin/node
 
-.PHONY: interop
+interop: all peer $(E2B_SDK)/node_modules/e2b/package.json $(MODEL_SDKS)/node_modules/openai/package.json
+	$(PEER_ENV) E2B_SDK=$(E2B_SDK) MODEL_SDKS=$(MODEL_SDKS) $(TEST_ENV) $(BUSTED) spec/interop
+
+.PHONY: peer interop

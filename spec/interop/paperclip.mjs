@@ -3,11 +3,13 @@
 //   gateway-source        prints its gateway
 //   host TRANSPORT URL    starts its host as an adapter does, writes ./ready, and stops on SIGTERM;
 //                         the sandbox is this folder, with SANDBOX_PATH as its PATH
+//   shared-folder URL     the same with its fastest queue, whose host reads the folder itself
 //   adapter COMMAND ARG…  runs an adapter's command as Paperclip does
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 
 const { PEER_PACKAGE, SANDBOX_PATH, PAPERCLIP_API_KEY, PAPERCLIP_API_URL, PAPERCLIP_RUN_ID } = process.env;
 const load = (name) => import(`${PEER_PACKAGE}/dist/${name}.js`);
@@ -41,6 +43,15 @@ async function openDuplexChannel({ command }) {
   };
 }
 
+async function serveUntilStopped(ready, stop) {
+  const stopped = once(process, "SIGTERM");
+  writeFileSync("ready.tmp", JSON.stringify(ready));
+  renameSync("ready.tmp", "ready");
+  await stopped;
+  await stop();
+  process.exit();
+}
+
 const roles = {
   async "gateway-source"() {
     process.stdout.write((await load("sandbox-callback-bridge")).getSandboxCallbackBridgeServerSource());
@@ -62,13 +73,26 @@ const roles = {
         transport: "sandbox",
       },
     });
-    const stopped = once(process, "SIGTERM");
     const { PAPERCLIP_API_URL: url, PAPERCLIP_API_KEY: token, PAPERCLIP_API_BRIDGE_MODE: mode } = started.env;
-    writeFileSync("ready.tmp", JSON.stringify({ url, token, mode }));
-    renameSync("ready.tmp", "ready");
-    await stopped;
-    await started.stop();
-    process.exit();
+    await serveUntilStopped({ url, token, mode }, () => started.stop());
+  },
+
+  async "shared-folder"(api) {
+    const peer = await load("sandbox-callback-bridge");
+    const [queueDir, token] = [`${process.cwd()}/queue`, peer.createSandboxCallbackBridgeToken()];
+    const credential = { authorization: `Bearer ${PAPERCLIP_API_KEY}` };
+    const handleRequest = async (request) => {
+      const reply = await fetch(api + request.path, { headers: { ...request.headers, ...credential } });
+      return { status: reply.status, headers: { "content-type": "application/json" }, body: await reply.text() };
+    };
+    const client = peer.createFileSystemSandboxCallbackBridgeQueueClient();
+    await peer.startSandboxCallbackBridgeWorker({ client, queueDir, handleRequest });
+    writeFileSync("gateway.mjs", peer.getSandboxCallbackBridgeServerSource());
+    const variables = { PAPERCLIP_BRIDGE_QUEUE_DIR: queueDir, PAPERCLIP_BRIDGE_TOKEN: token };
+    const gateway = inSandbox(["node", "gateway.mjs"], variables, "inherit");
+    for (let tries = 0; tries < 1000 && !existsSync(`${queueDir}/ready.json`); tries++) await setTimeout(10);
+    const url = JSON.parse(readFileSync(`${queueDir}/ready.json`)).baseUrl;
+    await serveUntilStopped({ url, token }, () => gateway.kill("SIGKILL"));
   },
 
   async adapter(command, ...args) {

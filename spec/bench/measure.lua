@@ -1,0 +1,127 @@
+-- Puts load on a relay, and reads what that cost from the kernel's own accounts.
+
+local bridge = require "spec.support.bridge"
+local cjson = require "cjson"
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
+local median = require "spec.bench.median"
+local process = require "spec.support.process"
+local servers = require "spec.bench.servers"
+
+local measure = {}
+
+local SMALL_PATH, TRANSFERS = "/api/issues/PAP-1234/comments", 7
+
+local function threads_of(pid)
+  local folder, threads = ("/proc/%d/task/"):format(pid), {}
+  for index, name in ipairs(files.list(folder)) do
+    threads[index] = folder .. name
+  end
+  return threads
+end
+
+--- Adds up `of(pid)` for a process and all that it has started.
+local function over_family(pid, of)
+  local sum = of(pid)
+  for _, thread in ipairs(threads_of(pid)) do
+    for child in (files.read(thread .. "/children") or ""):gmatch "%d+" do
+      sum = sum + over_family(tonumber(child), of)
+    end
+  end
+  return sum
+end
+
+local function cpu_seconds(relay)
+  return over_family(relay.process.pid, function(pid)
+    local nanoseconds = 0
+    for _, thread in ipairs(threads_of(pid)) do
+      nanoseconds = nanoseconds + tonumber((files.read(thread .. "/schedstat") or "0"):match "%d+")
+    end
+    return nanoseconds / 1e9
+  end)
+end
+
+function measure.peak_bytes(relay)
+  return over_family(relay.process.pid, function(pid)
+    return 1024 * tonumber(files.read(("/proc/%d/status"):format(pid)):match "VmHWM:%s*(%d+)")
+  end)
+end
+
+--- Gives `rate` a second, and `cpu` and median `latency` in seconds a request.
+function measure.load(relay, connections, seconds)
+  local before = cpu_seconds(relay)
+  local run = process.run {
+    "wrk",
+    "--threads=1",
+    "--timeout=10s",
+    "--connections=" .. connections,
+    "--duration=" .. seconds,
+    "--script=spec/bench/wrk.lua",
+    "--header=authorization: Bearer " .. relay.token,
+    "--header=accept: application/json",
+    relay.url .. SMALL_PATH,
+  }
+  local cpu = cpu_seconds(relay) - before
+  local requests, microseconds, bytes, latency, failures =
+    run.stdout:match "figures (%d+) (%d+) (%d+) (%d+) (%d+)"
+  -- wrk counts statuses from 400 up. Any other wrong answer shows in its size.
+  assert(
+    failures == "0" and tonumber(requests) > 0 and bytes / requests > servers.SMALL_BYTES,
+    "some requests failed:\n" .. run.stdout .. run.stderr .. relay.process.stderr
+  )
+  return { rate = 1e6 * requests / microseconds, cpu = cpu / requests, latency = latency / 1e6 }
+end
+
+--- Bytes a second in the median of some large transfers, one after another. With `body`, a file,
+--- they are uploads.
+function measure.transfer(relay, body)
+  local url = ("%s%s?[1-%d]"):format(
+    relay.url,
+    body and servers.UP_PATH or servers.DOWN_PATH,
+    TRANSFERS
+  )
+  local argv =
+    { "curl", "-sS", url, "-o", "/dev/null", "-w", "%{http_code} %{size_download} %{time_total}\n" }
+  local more = {
+    "-H",
+    "authorization: Bearer " .. relay.token,
+    "-H",
+    "expect:",
+    body and "--json",
+    body and "@" .. body,
+  }
+  local run = process.run(table.move(more, 1, #more, #argv + 1, argv))
+  local good, seconds =
+    ("200 %d (%%S+)"):format(body and servers.SMALL_BYTES or servers.LARGE_BYTES), {}
+  for each in run.stdout:gmatch(good) do
+    seconds[#seconds + 1] = tonumber(each)
+  end
+  assert(#seconds == TRANSFERS, "some transfers failed:\n" .. run.stdout .. run.stderr)
+  return servers.LARGE_BYTES / median(seconds)
+end
+
+--- The share of a core that each of `relays` takes while nothing happens.
+function measure.idle(relays, seconds)
+  local shares = {}
+  for key, relay in pairs(relays) do
+    shares[key] = cpu_seconds(relay)
+  end
+  loop.sleep(seconds)
+  for key, relay in pairs(relays) do
+    shares[key] = (cpu_seconds(relay) - shares[key]) / seconds
+  end
+  return shares
+end
+
+--- The median seconds that a command takes, in an empty folder.
+function measure.command(line)
+  local dir <close> = files.scratch { ["work/.keep"] = "" }
+  local run = process.run(
+    { "hyperfine", "-N", "--warmup=5", "--runs=40", "--export-json=../times", line },
+    { cwd = dir / "work", env = { PAPERCLIP_API_KEY = bridge.CREDENTIAL } }
+  )
+  assert(run.code == 0, run.stderr)
+  return cjson.decode(files.read(dir / "times")).results[1].median
+end
+
+return measure
