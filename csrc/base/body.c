@@ -31,6 +31,9 @@ body_t *body_wrap(buffer_t *bytes) {
 }
 
 body_result_t body_expect(body_t *body, size_t size) {
+  /* Guesses that were kept while they waited for more could share out all the room. */
+  if (body->claim.held && size > body->claim.held && !body->bytes.size)
+    budget_lower(&body->claim, 0);
   return budget_raise(&body->claim, size) ? BODY_OK : BODY_WAIT;
 }
 

@@ -6,6 +6,8 @@
 #include "base/bounds.h"
 #include "base/memory.h"
 
+/* Waking a thread costs more than a small job, so jobs go and come back in batches. */
+#define JOBS_PER_REPORT 16
 #define CHECK_MS 500
 #define CLOSE_WAIT_SECONDS 1
 #define STACK_BYTES (512 * KIB)
@@ -13,6 +15,7 @@
 struct worker {
   loop_t *loop;
   uv_async_t wake;
+  task_t signal_task;
   alarm_t check;
   size_t open_jobs; /* submitted, and neither done nor overdue */
 
@@ -43,6 +46,7 @@ static bool is_current(const worker_t *worker) {
 
 static void *work(void *argument) {
   worker_t *worker = argument;
+  unsigned unreported = 0;
   pthread_mutex_lock(&worker->mutex);
   while (is_current(worker) && !worker->closed) {
     list_t *link = list_shift(&worker->waiting);
@@ -58,7 +62,10 @@ static void *work(void *argument) {
     job->ran = true;
     if (is_current(worker)) worker->running = NULL;
     list_append(&worker->finished, &job->link);
-    if (!worker->closed) uv_async_send(&worker->wake);
+    if (worker->closed) break;
+    bool goes_on = is_current(worker) && !list_is_empty(&worker->waiting);
+    unreported = goes_on ? (unreported + 1) % JOBS_PER_REPORT : 0;
+    if (!unreported) uv_async_send(&worker->wake);
   }
   worker->threads--;
   unlock_and_maybe_free(worker);
@@ -104,6 +111,7 @@ static void on_wake(uv_async_t *wake) { report_finished(wake->data); }
 static void check_running(alarm_t *alarm) {
   worker_t *worker = CONTAINER_OF(alarm, worker_t, check);
   job_t *hung = NULL;
+  uv_async_send(&worker->wake); /* finished jobs may be waiting for the end of a slow batch */
   pthread_mutex_lock(&worker->mutex);
   if (worker->running && ++worker->checks >= JOB_DEADLINE_MS / CHECK_MS) {
     hung = worker->running;
@@ -120,10 +128,15 @@ static void check_running(alarm_t *alarm) {
   if (worker->open_jobs) alarm_set(worker->loop, alarm, CHECK_MS);
 }
 
+static void signal_work(task_t *task) {
+  pthread_cond_signal(&CONTAINER_OF(task, worker_t, signal_task)->work);
+}
+
 worker_t *worker_new(loop_t *loop) {
   worker_t *worker = NEW(worker_t);
   worker->loop = loop;
   worker->check.ring = check_running;
+  worker->signal_task.run = signal_work;
   worker->handle_open = true;
   list_init(&worker->waiting);
   list_init(&worker->finished);
@@ -142,7 +155,7 @@ void worker_submit(worker_t *worker, job_t *job) {
   list_append(&worker->waiting, &job->link);
   if (!worker->has_thread) start_thread(worker);
   pthread_mutex_unlock(&worker->mutex);
-  pthread_cond_signal(&worker->work);
+  task_schedule(worker->loop, &worker->signal_task);
 }
 
 static void on_handle_closed(uv_handle_t *handle) {
@@ -165,5 +178,6 @@ void worker_close(worker_t *worker) {
     pthread_detach(worker->thread);
   report_finished(worker);
   alarm_cancel(worker->loop, &worker->check);
+  task_cancel(&worker->signal_task);
   uv_close((uv_handle_t *)&worker->wake, on_handle_closed);
 }

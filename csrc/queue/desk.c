@@ -94,8 +94,7 @@ static int scan(const spool_t *spool, errand_t *errand) {
   SCOPED_FD folder = spool_open(spool, type->folder);
   if (folder < 0) return folder;
   if (errand->thorough) {
-    watch(desk, type->folder,
-          IN_MOVED_TO | IN_CLOSE_WRITE | (type->minds_removals ? IN_DELETE : 0));
+    watch(desk, type->folder, IN_MOVED_TO | IN_MOVE_SELF | (type->minds_removals ? IN_DELETE : 0));
     if (type->watches_terms) watch(desk, SPOOL_ROOT, IN_MOVED_TO);
     int error = type->housekeeping(spool, errand);
     if (error && errand->first) return error;
@@ -169,22 +168,43 @@ static void on_rescan_alarm(alarm_t *alarm) {
 
 static void on_rested(alarm_t *alarm) { start_scan(CONTAINER_OF(alarm, desk_t, rest_alarm)); }
 
-static void on_hints(void *owner, int fd) {
-  desk_t *desk = owner;
+/* Hints */
+
+/* Returns whether a file has been removed. */
+static bool read_hints(desk_t *desk, listing_t *arrivals) {
   _Alignas(struct inotify_event) char records[16 * KIB];
-  ssize_t size = read(fd, records, sizeof records);
+  ssize_t size = read(desk->inotify, records, sizeof records);
   bool removed = false;
+  /* More may follow, and only a scan would put all of them in order. */
+  if (size > (ssize_t)sizeof records / 2) desk->wants_scan = true;
   for (ssize_t at = 0; at < size;) {
     const struct inotify_event *event = (const void *)(records + at);
     at += (ssize_t)(sizeof *event + event->len);
-    if (event->len && !slice_ends_with(slice_of(event->name), SLICE(JSON_SUFFIX))) continue;
-    if (event->mask & IN_DELETE)
-      removed = true;
-    else
-      desk->wants_scan = true;
-    if (event->len && strcmp(event->name, TERMS_FILE) == 0) desk->wants_thorough = true;
+    if (!event->len) /* an overflow, or the folder itself has gone */
+      desk->wants_scan = desk->wants_thorough = true;
+    else if (event->mask & IN_DELETE)
+      removed |= slice_ends_with(slice_of(event->name), SLICE(JSON_SUFFIX));
+    else if (event->wd == desk->watches[desk->type->folder])
+      listing_add(arrivals, event->name);
+    else if (event->wd != desk->watches[SPOOL_ROOT] || strcmp(event->name, TERMS_FILE) == 0)
+      desk->wants_scan = desk->wants_thorough = true;
   }
-  if (removed && desk->type->minds_removals(desk->owner)) desk->wants_scan = true;
+  listing_sort(arrivals);
+  return removed;
+}
+
+static void on_inotify(void *owner, int fd) {
+  (void)fd;
+  desk_t *desk = owner;
+  listing_t arrivals = {.partial = true, .hinted = true};
+  void *first_block[64];
+  arena_lend(&arrivals.arena, first_block, sizeof first_block);
+  if (read_hints(desk, &arrivals) && desk->type->minds_removals(desk->owner))
+    desk->wants_scan = true;
+  bool is_in_step = desk->has_scanned && !desk->backoff_ms && !desk->wants_scan;
+  if (arrivals.count && !(is_in_step && desk->type->on_hints(desk->owner, &arrivals)))
+    desk->wants_scan = true;
+  arena_free(&arrivals.arena);
   start_scan(desk);
 }
 
@@ -201,7 +221,7 @@ desk_t *desk_open(relay_t *relay, const char *path, const desk_type_t *type, voi
   spool_init(&desk->spool, path);
   desk->worker = worker_new(loop);
   desk->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-  desk->hints = poller_new(loop, desk->inotify, on_hints, desk);
+  desk->hints = poller_new(loop, desk->inotify, on_inotify, desk);
   if (!desk->hints) desk->inotify = -1;
   alarm_set(loop, &desk->rescan_alarm, 0);
   return desk;

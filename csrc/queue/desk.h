@@ -1,6 +1,6 @@
-/* One half's access to the queue. It runs errands on a worker, each with a deadline, and scans one
- * folder: when inotify hints at news, and on a timer, because inotify overflows silently and hears
- * nothing on a network mount. */
+/* One half's access to the queue. It runs errands on a worker, each with a deadline, and follows
+ * one folder: by inotify's hints, and by scans on a timer, because inotify overflows silently and
+ * hears nothing on a network mount. */
 #pragma once
 
 #include "io/poller.h"
@@ -43,6 +43,7 @@ typedef struct {
   errand_work_t *housekeeping; /* before the listing, in thorough scans */
   void (*prepare_scan)(void *owner, errand_t *scan);
   errand_callback_t *on_scan;
+  bool (*on_hints)(void *owner, const listing_t *arrivals); /* false asks for a scan */
   uint32_t (*rescan_ms)(const void *owner);
   bool (*minds_removals)(const void *owner); /* NULL: never */
   bool watches_terms;

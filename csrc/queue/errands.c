@@ -40,7 +40,7 @@ int errand_take(const spool_t *spool, errand_t *errand) {
   SCOPED_FD requests = spool_open(spool, SPOOL_REQUESTS);
   if (requests < 0) return requests;
   int error =
-      spool_read(requests, name, errand->size, ENVELOPE_REQUEST, errand->limit, &errand->envelope);
+      spool_read(requests, name, &errand->size, ENVELOPE_REQUEST, errand->limit, &errand->envelope);
   if (error || !method_is_write(method_find(errand->envelope.method))) return error;
   error = spool_lock(requests, name);
   if (error) return error == -EEXIST ? TAKE_LOCKED : error;
@@ -117,9 +117,9 @@ int errand_publish(const spool_t *spool, errand_t *errand) {
 int errand_collect(const spool_t *spool, errand_t *errand) {
   SCOPED_FD responses = spool_open(spool, SPOOL_RESPONSES);
   if (responses < 0) return responses;
-  int error = spool_read(responses, errand->name, errand->size, ENVELOPE_RESPONSE, errand->limit,
+  int error = spool_read(responses, errand->name, &errand->size, ENVELOPE_RESPONSE, errand->limit,
                          &errand->envelope);
-  spool_remove(responses, errand->name);
+  if (error != -EMSGSIZE) spool_remove(responses, errand->name);
   return error;
 }
 

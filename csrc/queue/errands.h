@@ -8,8 +8,8 @@
 
 enum { TAKE_ANSWERED = 1, TAKE_LOCKED };
 
-/* Reads request `name`, of `size` bytes and with a body of at most `limit`, into `envelope`, and
- * locks it if it is a write. Errors are spool_read's. */
+/* Reads request `name`, of at most `size` bytes and with a body of at most `limit`, into
+ * `envelope`, and locks it if it is a write. Errors are spool_read's. */
 errand_work_t errand_take;
 
 enum { DELIVER_NOT_REMOVED = 1 };
@@ -34,7 +34,8 @@ enum { PUBLISH_FULL = 1 };
  * sweeping those older than `stale_ms` if there are that many. */
 errand_work_t errand_publish;
 
-/* Reads the response into `envelope`, as errand_take does, and removes it. */
+/* Reads the response into `envelope`, as errand_take does, and removes it unless it is larger than
+ * `size`. */
 errand_work_t errand_collect;
 
 enum { WITHDRAW_UNTAKEN = 1, WITHDRAW_ANSWERED };

@@ -1,4 +1,4 @@
-/* The host's end of the queue. It keeps one entry for each request file, from the scan that finds
+/* The host's end of the queue. It keeps one entry for each request file, from when it learns of
  * the file until the file is gone, so that no file is ever started twice. */
 #include <errno.h>
 
@@ -19,6 +19,8 @@ typedef struct {
   list_t entries; /* in name order */
   size_t entry_count;
   bool terms_changed;
+  bool has_backlog; /* files may be waiting that have no entry, and they come first */
+  bool is_deaf;     /* the latest request was found by a scan, not announced */
   /* What was queued before the stop is still served, so one more scan must start after it. */
   enum { READER_OPEN, READER_OWES_SCAN, READER_IN_LAST_SCAN, READER_SHUT } stopping;
   alarm_t watchdog;
@@ -29,7 +31,7 @@ typedef struct {
   reader_t *reader;
   exchange_t *exchange; /* NULL once the response is in place */
   size_t size;
-  bool on_errand;
+  bool size_is_guess, on_errand;
   unsigned failures;
   alarm_t retry_alarm;
   char name[];
@@ -113,6 +115,8 @@ static void start_request(exchange_t *exchange, envelope_t *envelope) {
   exchange_dispatch(exchange);
 }
 
+static void take_when_there_is_room(entry_t *entry, size_t size);
+
 static void on_taken(void *owner, errand_t *errand, int result) {
   entry_t *entry = owner;
   exchange_t *exchange = entry->exchange;
@@ -127,13 +131,17 @@ static void on_taken(void *owner, errand_t *errand, int result) {
     deliver(entry);
   } else if (result == 0) {
     start_request(exchange, &errand->envelope);
+  } else if (result == -EMSGSIZE && entry->size_is_guess) {
+    entry->size_is_guess = false;
+    take_when_there_is_room(entry, errand->size);
   } else if (result == TAKE_LOCKED) {
     exchange_presume_sent(exchange);
   } else if (result == -EBADMSG) {
     exchange_refuse(exchange, REFUSAL(400, "bad_envelope", "Invalid bridge request payload."));
   } else {
+    bool changed = result == -ESTALE || result == -EMSGSIZE;
     log_limited("cannot take the request %s: %s", entry->name,
-                result == -ESTALE ? "it changed while it was being read" : strerror(-result));
+                changed ? "it changed while it was being read" : strerror(-result));
     exchange_fail_if_unsent(exchange, "unreadable_request",
                             "Bridge could not read the request. Retry later.");
   }
@@ -147,28 +155,42 @@ static void take(exchange_t *exchange) {
   send_on_errand(entry, errand, on_taken);
 }
 
-static void add_entry(reader_t *reader, list_t *before, const spool_file_t *file) {
+static void take_when_there_is_room(entry_t *entry, size_t size) {
+  exchange_t *exchange = entry->exchange;
+  size_t body_limit = exchange->policy->largest_body;
+  entry->size = size;
+  if (size > envelope_limit(body_limit))
+    exchange_refuse(exchange,
+                    REFUSAL(413, "body_too_large",
+                            "Bridge request envelope exceeded the configured size limit."));
+  else if (exchange_reserve(exchange, size_min(size, body_limit)) == FLOW_GO)
+    take(exchange);
+}
+
+static void add_entry(reader_t *reader, list_t *before, const spool_file_t *file, bool hinted) {
+  bool was_sent = journal_has(reader->journal, slice_of(file->name));
+  /* A hint may be stale, so a sent write is answered again only once a scan has seen its file. */
+  if (reader->entry_count == QUEUE_MAX_OPEN || (was_sent && hinted)) {
+    reader->has_backlog = true;
+    return;
+  }
+  reader->is_deaf |= !hinted;
   size_t name_size = strlen(file->name) + 1;
   entry_t *entry = memory_zeroed(sizeof *entry + name_size);
   memcpy(entry->name, file->name, name_size);
   entry->reader = reader;
-  entry->size = file->size;
+  entry->size_is_guess = hinted;
   entry->retry_alarm.ring = on_retry;
   list_insert_before(before, &entry->link);
   reader->entry_count++;
 
   exchange_t *exchange = entry->exchange = exchange_new(reader->relay, entry);
-  size_t body_limit = exchange->policy->largest_body;
   exchange->came_late = reader->stopping == READER_SHUT;
   /* The journal comes first: no refusal may call a sent write retryable. */
-  if (journal_has(reader->journal, slice_of(file->name)))
+  if (was_sent)
     exchange_presume_sent(exchange);
-  else if (file->size > envelope_limit(body_limit))
-    exchange_refuse(exchange,
-                    REFUSAL(413, "body_too_large",
-                            "Bridge request envelope exceeded the configured size limit."));
-  else if (exchange_reserve(exchange, size_min(file->size, body_limit)) == FLOW_GO)
-    take(exchange);
+  else
+    take_when_there_is_room(entry, file->size);
 }
 
 static bool before_write(exchange_t *exchange) {
@@ -181,7 +203,8 @@ static bool before_write(exchange_t *exchange) {
 /* Scans */
 
 static void on_file_gone(entry_t *entry) {
-  if (entry->on_errand) return; /* the errand, or the next scan, finds out */
+  /* One that is still to be read may be newer than the scan. Its errand finds out. */
+  if (entry->on_errand || (entry->exchange && entry->exchange->stage == STAGE_RECEIVING)) return;
   /* A gateway that knows nothing of locks has left ours behind. */
   errand_t *errand = errand_new(entry->reader->desk, errand_remove_lock, entry->name);
   errand_submit(errand, NULL, NULL);
@@ -194,12 +217,18 @@ static void merge(reader_t *reader, const listing_t *listing) {
   for (size_t i = 0; i < listing->count || link != &reader->entries;) {
     entry_t *entry = link == &reader->entries ? NULL : CONTAINER_OF(link, entry_t, link);
     int order = !entry ? 1 : i == listing->count ? -1 : strcmp(entry->name, listing->files[i].name);
-    if (order > 0 && reader->entry_count < QUEUE_MAX_OPEN)
-      add_entry(reader, link, &listing->files[i]);
+    if (order > 0) add_entry(reader, link, &listing->files[i], listing->hinted);
     if (order >= 0) i++;
     if (order <= 0) link = link->next;
     if (order < 0 && !listing->partial) on_file_gone(entry);
   }
+}
+
+static bool on_hints(void *owner, const listing_t *arrivals) {
+  reader_t *reader = owner;
+  if (!reader->has_backlog) merge(reader, arrivals);
+  reader->is_deaf = false;
+  return !reader->has_backlog;
 }
 
 static void on_watchdog(alarm_t *alarm) {
@@ -223,7 +252,9 @@ static void on_scan(void *owner, errand_t *scan, int result) {
     if (reader->stopping == READER_IN_LAST_SCAN) reader->stopping = READER_OWES_SCAN;
     return;
   }
+  reader->has_backlog = scan->listing.partial;
   merge(reader, &scan->listing);
+  desk_update_timer(reader->desk);
   alarm_cancel(relay->loop, &reader->watchdog);
   if (reader->stopping == READER_IN_LAST_SCAN) reader->stopping = READER_SHUT;
   relay_note_progress(relay);
@@ -242,8 +273,8 @@ static void prepare_scan(void *owner, errand_t *scan) {
 }
 
 static uint32_t rescan_ms(const void *owner) {
-  (void)owner;
-  return QUEUE_RESCAN_MS;
+  const reader_t *reader = owner;
+  return reader->is_deaf || reader->has_backlog ? QUEUE_RESCAN_MS : QUEUE_IDLE_RESCAN_MS;
 }
 
 /* A removed file means that its caller has left, which matters while the request can be dropped. */
@@ -288,6 +319,7 @@ void queue_reader_attach(relay_t *relay, const char *path, journal_t *journal) {
                                         .housekeeping = errand_host_housekeeping,
                                         .prepare_scan = prepare_scan,
                                         .on_scan = on_scan,
+                                        .on_hints = on_hints,
                                         .rescan_ms = rescan_ms,
                                         .minds_removals = minds_removals};
   static const front_type_t type = {.on_answer = on_answer,

@@ -93,32 +93,45 @@ static int64_t age_of(const struct stat *status) {
   return (now.tv_sec - then) * 1000 + (now.tv_nsec - status->st_mtim.tv_nsec) / 1000000;
 }
 
-static void list_name(int folder, const char *name, void *context) {
-  (void)folder;
-  listing_t *listing = context;
+void listing_add(listing_t *listing, const char *name) {
   if (!slice_ends_with(slice_of(name), SLICE(JSON_SUFFIX)) || strlen(name) > NAME_MAX) return;
   listing->files =
       arena_grow(&listing->arena, listing->files, listing->count, sizeof(spool_file_t));
-  listing->files[listing->count++].name = arena_copy(&listing->arena, slice_of(name)).data;
+  listing->files[listing->count++] =
+      (spool_file_t){arena_copy(&listing->arena, slice_of(name)).data, GUESSED_FILE_BYTES, 0};
 }
 
 static int compare_names(const void *a, const void *b) {
   return strcmp(((const spool_file_t *)a)->name, ((const spool_file_t *)b)->name);
 }
 
+void listing_sort(listing_t *listing) {
+  size_t named = listing->count;
+  if (named < 2) return;
+  qsort(listing->files, named, sizeof(spool_file_t), compare_names);
+  /* A name can come twice, even from a folder, if that changes while it is read. */
+  listing->count = 1;
+  for (size_t i = 1; i < named; i++)
+    if (compare_names(&listing->files[i], &listing->files[listing->count - 1]))
+      listing->files[listing->count++] = listing->files[i];
+}
+
+static void list_name(int folder, const char *name, void *listing) {
+  (void)folder;
+  listing_add(listing, name);
+}
+
 int spool_list(int folder, listing_t *listing) {
   int scanned = each_entry(folder, list_name, listing);
   if (scanned < 0) return scanned;
+  listing_sort(listing);
   size_t named = listing->count;
   listing->scanned = (size_t)scanned;
   listing->partial = scanned >= QUEUE_MAX_SCANNED || named > QUEUE_MAX_OPEN;
   listing->count = 0;
-  if (named) qsort(listing->files, named, sizeof(spool_file_t), compare_names);
   for (size_t i = 0; i < named && listing->count < QUEUE_MAX_OPEN; i++) {
     const char *name = listing->files[i].name;
     struct stat status;
-    /* A folder that changes while it is read can give a name twice. */
-    if (listing->count && strcmp(name, listing->files[listing->count - 1].name) == 0) continue;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW))
       listing->partial |= errno != ENOENT;
     else if (S_ISREG(status.st_mode))
@@ -172,20 +185,20 @@ int spool_publish(int folder, const char *name, const outgoing_t *outgoing, bool
   return error;
 }
 
-int spool_read(int folder, const char *name, size_t size, envelope_kind_t kind, size_t body_limit,
+int spool_read(int folder, const char *name, size_t *size, envelope_kind_t kind, size_t body_limit,
                envelope_t *envelope) {
-  size_t size_now = 0;
-  SCOPED_FD fd = file_open_regular(folder, name, O_NOFOLLOW, &size_now);
+  size_t room = *size;
+  SCOPED_FD fd = file_open_regular(folder, name, O_NOFOLLOW, size);
   if (fd == -ELOOP || fd == -EINVAL || fd == -EISDIR || fd == -ENXIO) return -ENOENT;
   if (fd < 0) return fd;
-  if (size_now != size) return -ESTALE;
+  if (*size > room) return -EMSGSIZE;
   json_reader_t reader;
-  json_reader_init(&reader, fd, size);
+  json_reader_init(&reader, fd, *size);
   bool valid = envelope_read(envelope, &reader, kind, body_limit);
   if (reader.read_error) return reader.read_error == -EFBIG ? -ESTALE : reader.read_error;
   if (valid) return reader.limit ? -ESTALE : 0;
   struct stat status;
-  return fstat(fd, &status) == 0 && (size_t)status.st_size != size ? -ESTALE : -EBADMSG;
+  return fstat(fd, &status) == 0 && (size_t)status.st_size != *size ? -ESTALE : -EBADMSG;
 }
 
 /* Both suffixes have the same length. */

@@ -23,19 +23,23 @@ typedef struct {
   char *paths[SPOOL_FOLDERS];
 } spool_t;
 
+/* The room that is claimed for a file which is known by name alone. Most need no more. */
+#define GUESSED_FILE_BYTES (16 * KIB)
+
 typedef struct {
   const char *name;
-  size_t size;
+  size_t size; /* or a guess, in a listing of hints */
   int64_t age_ms;
 } spool_file_t;
 
-/* The regular files that end in JSON_SUFFIX, in name order. */
+/* The files that end in JSON_SUFFIX, in name order. */
 typedef struct {
   arena_t arena;
   spool_file_t *files;
   size_t count;
   size_t scanned; /* entries of any kind */
   bool partial;   /* a name that is not listed may still be there */
+  bool hinted;    /* made from inotify's word: a file may be gone, or not a regular one */
 } listing_t;
 
 void spool_init(spool_t *spool, const char *path);
@@ -46,13 +50,18 @@ int spool_open(const spool_t *spool, spool_folder_t folder);
 
 int spool_list(int folder, listing_t *listing);
 
+/* These two do no I/O. The first adds a name if it ends in JSON_SUFFIX. */
+void listing_add(listing_t *listing, const char *name);
+void listing_sort(listing_t *listing);
+
 /* Writes a temporary file and renames it. `renaming` is set once others may have seen the file. */
 int spool_publish(int folder, const char *name, const outgoing_t *outgoing, bool replace,
                   bool *renaming);
 
-/* Reads a file that a scan found with `size` bytes. -ESTALE if that has changed, -EBADMSG if it
- * is not an envelope, -ENOENT if it is gone or no longer a regular file. */
-int spool_read(int folder, const char *name, size_t size, envelope_kind_t kind, size_t body_limit,
+/* Reads a file of at most `*size` bytes, and sets that to its size. -EMSGSIZE if it is larger,
+ * -ESTALE if it changes meanwhile, -EBADMSG if it is not an envelope, -ENOENT if it is gone or not
+ * a regular file. */
+int spool_read(int folder, const char *name, size_t *size, envelope_kind_t kind, size_t body_limit,
                envelope_t *envelope);
 
 /* 0 if there is anything by that name. */

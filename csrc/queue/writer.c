@@ -11,7 +11,6 @@
 #include "queue/queue.h"
 #include "relay/exchange.h"
 
-#define IDLE_RESCAN_MS 1000
 #define RECOUNT_MS 100
 #define MAX_SWEPT_PER_SCAN 256
 
@@ -36,6 +35,8 @@ typedef struct {
   exchange_t *exchange; /* NULL once the exchange has moved on */
   ticket_state_t state;
   size_t response_size;
+  bool size_is_guess;
+  bool is_announced; /* its response, before the errand that published it had reported */
   char name[64];
 } ticket_t;
 
@@ -71,7 +72,14 @@ static void discard_response(ticket_t *ticket) {
                  on_response_removed);
 }
 
-static void on_collected(void *ticket, errand_t *errand, int result) {
+static void on_response(ticket_t *ticket, size_t size, bool is_guess);
+
+static void on_collected(void *owner, errand_t *errand, int result) {
+  ticket_t *ticket = owner;
+  if (ticket->size_is_guess && result == -EMSGSIZE) {
+    on_response(ticket, errand->size, false);
+    return;
+  }
   exchange_t *exchange = free_ticket(ticket);
   if (!exchange) return;
   envelope_t *envelope = result ? NULL : &errand->envelope;
@@ -96,8 +104,9 @@ static void collect(exchange_t *exchange) {
   send_on_errand(ticket, errand, on_collected);
 }
 
-static void on_response(ticket_t *ticket, size_t size) {
+static void on_response(ticket_t *ticket, size_t size, bool is_guess) {
   exchange_t *exchange = ticket->exchange;
+  ticket->size_is_guess = is_guess;
   ticket->response_size = size;
   ticket->state = TICKET_NEEDS_ROOM;
   if (!exchange) {
@@ -116,7 +125,7 @@ static void on_response(ticket_t *ticket, size_t size) {
 static void on_withdrawn(void *owner, errand_t *errand, int result) {
   ticket_t *ticket = owner;
   if (result == WITHDRAW_ANSWERED) {
-    on_response(ticket, errand->size);
+    on_response(ticket, errand->size, false);
     return;
   }
   bool host_takes_locks = ticket->writer->relay->policy->pass_through;
@@ -160,6 +169,7 @@ static void on_published(void *owner, errand_t *errand, int result) {
   } else {
     ticket->state = TICKET_PUBLISHED;
     exchange_request_written(exchange);
+    if (ticket->is_announced) on_response(ticket, GUESSED_FILE_BYTES, true);
   }
 }
 
@@ -205,18 +215,19 @@ static void cancel(exchange_t *exchange) {
 /* Scans */
 
 /* Both the tickets and the listing are in name order. */
-static void merge(writer_t *writer, const errand_t *scan) {
+static void merge(writer_t *writer, const listing_t *listing, bool sweeps) {
   const list_t *link = writer->tickets.next;
   size_t swept = 0;
-  for (size_t i = 0; i < scan->listing.count;) {
-    const spool_file_t *file = &scan->listing.files[i];
+  for (size_t i = 0; i < listing->count;) {
+    const spool_file_t *file = &listing->files[i];
     ticket_t *ticket = link == &writer->tickets ? NULL : CONTAINER_OF(link, ticket_t, link);
     int order = ticket ? strcmp(ticket->name, file->name) : 1;
     if (order <= 0) link = link->next;
     if (order >= 0) i++;
-    if (order == 0 && ticket->state == TICKET_PUBLISHED) on_response(ticket, file->size);
-    if (order > 0 && scan->thorough && file->age_ms > stale_ms(writer) &&
-        swept++ < MAX_SWEPT_PER_SCAN)
+    if (order == 0) ticket->is_announced = true;
+    if (order == 0 && ticket->state == TICKET_PUBLISHED)
+      on_response(ticket, file->size, listing->hinted);
+    if (order > 0 && sweeps && file->age_ms > stale_ms(writer) && swept++ < MAX_SWEPT_PER_SCAN)
       errand_submit(errand_new(writer->desk, errand_remove_response, file->name), NULL, NULL);
   }
 }
@@ -229,7 +240,12 @@ static void on_scan(void *owner, errand_t *scan, int result) {
     if (!relay_follow_host(writer->relay, scan->terms))
       log_limited("%s makes no sense", TERMS_FILE);
   }
-  merge(writer, scan);
+  merge(writer, &scan->listing, scan->thorough);
+}
+
+static bool on_hints(void *writer, const listing_t *arrivals) {
+  merge(writer, arrivals, false);
+  return true;
 }
 
 static void prepare_scan(void *owner, errand_t *scan) {
@@ -239,7 +255,7 @@ static void prepare_scan(void *owner, errand_t *scan) {
 
 static uint32_t rescan_ms(const void *owner) {
   const writer_t *writer = owner;
-  return writer->ticket_count ? writer->poll_ms : IDLE_RESCAN_MS;
+  return writer->ticket_count ? writer->poll_ms : QUEUE_IDLE_RESCAN_MS;
 }
 
 static bool is_busy(const void *back) { return ((const writer_t *)back)->ticket_count > 0; }
@@ -256,6 +272,7 @@ void queue_writer_attach(relay_t *relay, const char *path, uint32_t poll_ms, siz
                                         .housekeeping = errand_gateway_housekeeping,
                                         .prepare_scan = prepare_scan,
                                         .on_scan = on_scan,
+                                        .on_hints = on_hints,
                                         .rescan_ms = rescan_ms,
                                         .watches_terms = true};
   static const back_type_t type = {.send = send_exchange,
