@@ -10,16 +10,8 @@ void buffer_fit(buffer_t *buffer, size_t capacity) {
   buffer->capacity = capacity;
 }
 
-char *buffer_reserve(buffer_t *buffer, size_t more) {
-  if (!buffer->data || more > buffer->capacity - buffer->size)
-    buffer_fit(buffer, size_max(buffer->size + more, size_max(2 * buffer->capacity, 128)));
-  return buffer->data + buffer->size;
-}
-
-void buffer_append(buffer_t *buffer, slice_t bytes) {
-  if (bytes.size == 0) return;
-  memcpy(buffer_reserve(buffer, bytes.size), bytes.data, bytes.size);
-  buffer->size += bytes.size;
+void buffer_grow(buffer_t *buffer, size_t more) {
+  buffer_fit(buffer, size_max(buffer->size + more, size_max(2 * buffer->capacity, 128)));
 }
 
 void buffer_append_count(buffer_t *buffer, uint64_t count) {

@@ -1,5 +1,6 @@
 #include "base/json_text.h"
 
+#include "base/scan.h"
 #include "base/utf8.h"
 
 static void escape_ascii(buffer_t *out, unsigned char byte) {
@@ -12,24 +13,29 @@ static void escape_ascii(buffer_t *out, unsigned char byte) {
     buffer_append(out, (slice_t){(char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15]}, 6});
 }
 
+size_t json_plain_size(slice_t text) {
+  return scan_while(text, (byte_class_t){' ', 0xff, {'"', '\\'}});
+}
+
+static size_t unescaped_size(slice_t text, json_charset_t charset) {
+  if (charset == JSON_VALID_UTF8) return json_plain_size(text);
+  if ((unsigned char)text.data[0] < 0x80)
+    return scan_while(text, (byte_class_t){' ', 0x7f, {'"', '\\'}});
+  return charset == JSON_LATIN1 ? 0 : utf8_sequence_size(text);
+}
+
 void json_escape(buffer_t *out, slice_t text, json_charset_t charset) {
-  size_t plain = 0;
-  while (plain < text.size) {
-    unsigned char byte = (unsigned char)text.data[plain];
-    size_t size = byte >= ' ' && byte != '"' && byte != '\\';
-    if (byte >= 0x80 && charset != JSON_VALID_UTF8)
-      size = charset == JSON_LATIN1 ? 0 : utf8_sequence_size(slice_skip(text, plain));
-    plain += size;
-    if (size) continue;
-    buffer_append(out, slice_take(text, plain));
-    if (byte < 0x80)
+  while (text.size) {
+    unsigned char byte = (unsigned char)text.data[0];
+    size_t size = unescaped_size(text, charset);
+    if (size)
+      buffer_append(out, slice_take(text, size));
+    else if (byte < 0x80)
       escape_ascii(out, byte);
     else
       utf8_append(out, charset == JSON_LATIN1 ? byte : UTF8_REPLACEMENT);
-    text = slice_skip(text, plain + 1);
-    plain = 0;
+    text = slice_skip(text, size_max(size, 1));
   }
-  buffer_append(out, text);
 }
 
 void json_quote(buffer_t *out, slice_t text, json_charset_t charset) {

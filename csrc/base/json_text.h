@@ -13,5 +13,8 @@ typedef enum {
 void json_escape(buffer_t *out, slice_t text, json_charset_t charset);
 void json_quote(buffer_t *out, slice_t text, json_charset_t charset);
 
+/* How many bytes at the start of UTF-8 text stand for themselves in a JSON string. */
+size_t json_plain_size(slice_t text);
+
 /* Appends `before`, which is JSON already, and then the number. */
 void json_append_count(buffer_t *out, slice_t before, uint64_t count);

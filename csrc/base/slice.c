@@ -3,6 +3,7 @@
 int slice_compare_folded(slice_t a, slice_t b) {
   if (a.size != b.size) return a.size < b.size ? -1 : 1;
   for (size_t i = 0; i < a.size; i++) {
+    if (a.data[i] == b.data[i]) continue;
     int order = ascii_lower(a.data[i]) - ascii_lower(b.data[i]);
     if (order) return order;
   }
@@ -20,14 +21,6 @@ slice_t slice_cut(slice_t *rest, char separator) {
   slice_t first = found ? slice_take(*rest, (size_t)(found - rest->data)) : *rest;
   *rest = slice_skip(*rest, first.size + 1);
   return first;
-}
-
-static bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
-slice_t slice_trim(slice_t slice) {
-  while (slice.size && is_blank(slice.data[0])) slice = slice_skip(slice, 1);
-  while (slice.size && is_blank(slice.data[slice.size - 1])) slice.size--;
-  return slice;
 }
 
 int64_t slice_to_count(slice_t digits) {

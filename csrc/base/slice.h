@@ -62,8 +62,14 @@ ptrdiff_t slice_find(slice_t slice, slice_t needle);
 /* Returns what precedes the first `separator`, and leaves what follows it in `rest`. */
 slice_t slice_cut(slice_t *rest, char separator);
 
+static inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
 /* Drops spaces and tabs from both ends. */
-slice_t slice_trim(slice_t slice);
+static inline slice_t slice_trim(slice_t slice) {
+  while (slice.size && is_blank(slice.data[0])) slice = slice_skip(slice, 1);
+  while (slice.size && is_blank(slice.data[slice.size - 1])) slice.size--;
+  return slice;
+}
 
 /* The value of one to 18 decimal digits, or -1. */
 int64_t slice_to_count(slice_t digits);

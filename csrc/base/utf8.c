@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include "base/scan.h"
+
 size_t utf8_sequence_size(slice_t text) {
   const unsigned char *bytes = (const unsigned char *)text.data;
   if (text.size == 0) return 0;
@@ -17,10 +19,12 @@ size_t utf8_sequence_size(slice_t text) {
 }
 
 bool utf8_is_valid(slice_t text) {
-  for (size_t i = 0; i < text.size;) {
-    size_t size = (unsigned char)text.data[i] < 0x80 ? 1 : utf8_sequence_size(slice_skip(text, i));
+  while (text.size) {
+    size_t size = (unsigned char)text.data[0] < 0x80
+                      ? scan_while(text, (byte_class_t){0, 0x7f, {0x80, 0x80}})
+                      : utf8_sequence_size(text);
     if (size == 0) return false;
-    i += size;
+    text = slice_skip(text, size);
   }
   return true;
 }

@@ -1,23 +1,29 @@
 #include "http/headers.h"
 
-static bool is_token_byte(char c) {
-  char lower = ascii_lower(c);
-  if ((lower >= 'a' && lower <= 'z') || c == '-' || (c >= '0' && c <= '9')) return true;
-  return c && strchr("!#$%&'*+.^_`|~", c);
-}
+#include "base/scan.h"
+
+/* Each byte that a name may hold, in lower case, and zero for any other. */
+// clang-format off
+static const char name_bytes[256] =
+    "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+    "\0!\0#$%&'\0\0*+\0-.\0" "0123456789\0\0\0\0\0\0"
+    "\0abcdefghijklmnopqrstuvwxyz\0\0\0^_"
+    "`abcdefghijklmnopqrstuvwxyz\0|\0~";
+// clang-format on
 
 bool header_name_is_valid(slice_t name) {
   for (size_t i = 0; i < name.size; i++)
-    if (!is_token_byte(name.data[i])) return false;
+    if (!name_bytes[(unsigned char)name.data[i]]) return false;
   return name.size > 0;
 }
 
 bool header_value_is_valid(slice_t value) {
-  for (size_t i = 0; i < value.size; i++) {
-    unsigned char byte = (unsigned char)value.data[i];
-    if ((byte < ' ' && byte != '\t') || byte == 0x7f) return false;
+  for (;;) {
+    size_t plain = scan_while(value, (byte_class_t){' ', 0xff, {0x7f}});
+    if (plain == value.size) return true;
+    if (value.data[plain] != '\t') return false;
+    value = slice_skip(value, plain + 1);
   }
-  return true;
 }
 
 bool header_is_hop_by_hop(slice_t name) {
@@ -53,9 +59,12 @@ static header_t *append(headers_t *headers, arena_t *arena, slice_t name, slice_
 
 header_t *headers_add(headers_t *headers, arena_t *arena, slice_t name, slice_t value) {
   value = slice_trim(value);
-  if (!header_name_is_valid(name) || !header_value_is_valid(value)) return NULL;
+  if (!name.size || !header_value_is_valid(value)) return NULL;
   char *copy = arena_allocate(arena, name.size + value.size);
-  for (size_t i = 0; i < name.size; i++) copy[i] = ascii_lower(name.data[i]);
+  for (size_t i = 0; i < name.size; i++) {
+    copy[i] = name_bytes[(unsigned char)name.data[i]];
+    if (!copy[i]) return NULL;
+  }
   if (value.size) memcpy(copy + name.size, value.data, value.size);
   return append(headers, arena, (slice_t){copy, name.size},
                 (slice_t){copy + name.size, value.size});
@@ -68,20 +77,6 @@ static bool differs(const void *unwanted, slice_t name) {
 void headers_set(headers_t *headers, arena_t *arena, slice_t name, slice_t value) {
   headers_filter(headers, differs, &name);
   append(headers, arena, name, value);
-}
-
-const slice_t *headers_find(const headers_t *headers, slice_t name) {
-  for (size_t i = 0; i < headers->count; i++)
-    if (slice_equal(headers->items[i].name, name)) return &headers->items[i].value;
-  return NULL;
-}
-
-void headers_filter(headers_t *headers, bool (*keeps)(const void *context, slice_t name),
-                    const void *context) {
-  size_t kept = 0;
-  for (size_t i = 0; i < headers->count; i++)
-    if (keeps(context, headers->items[i].name)) headers->items[kept++] = headers->items[i];
-  headers->count = kept;
 }
 
 slice_t headers_media_type(const headers_t *headers) {

@@ -28,11 +28,21 @@ header_t *headers_add(headers_t *headers, arena_t *arena, slice_t name, slice_t 
 void headers_set(headers_t *headers, arena_t *arena, slice_t name, slice_t value);
 
 /* The first value, or NULL. */
-const slice_t *headers_find(const headers_t *headers, slice_t name);
+static inline const slice_t *headers_find(const headers_t *headers, slice_t name) {
+  for (size_t i = 0; i < headers->count; i++)
+    if (slice_equal(headers->items[i].name, name)) return &headers->items[i].value;
+  return NULL;
+}
 
 /* Drops every header that `keeps` turns down. */
-void headers_filter(headers_t *headers, bool (*keeps)(const void *context, slice_t name),
-                    const void *context);
+static inline void headers_filter(headers_t *headers,
+                                  bool (*keeps)(const void *context, slice_t name),
+                                  const void *context) {
+  size_t kept = 0;
+  for (size_t i = 0; i < headers->count; i++)
+    if (keeps(context, headers->items[i].name)) headers->items[kept++] = headers->items[i];
+  headers->count = kept;
+}
 
 /* "type/subtype" from Content-Type, as written. Empty if there is none. */
 slice_t headers_media_type(const headers_t *headers);

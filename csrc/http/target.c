@@ -1,6 +1,7 @@
 #include "http/target.h"
 
 #include "base/bounds.h"
+#include "base/scan.h"
 
 /* The byte that the escape at `at` stands for, or -1. */
 static int escaped_byte(slice_t text, size_t at) {
@@ -20,13 +21,11 @@ size_t percent_decode(slice_t text, char *out) {
 }
 
 static const char *check_characters(slice_t text) {
-  for (size_t i = 0; i < text.size; i++) {
-    unsigned char byte = (unsigned char)text.data[i];
-    if (byte <= ' ' || byte >= 0x7f)
-      return "The target has a space, a control byte or a byte outside ASCII.";
-    if (byte == '#') return "The target has a \"#\".";
-  }
-  return NULL;
+  size_t plain = scan_while(text, (byte_class_t){'!', '~', {'#'}});
+  if (plain == text.size) return NULL;
+  return text.data[plain] == '#'
+             ? "The target has a \"#\"."
+             : "The target has a space, a control byte or a byte outside ASCII.";
 }
 
 static const char *check_path_bytes(target_t *target) {

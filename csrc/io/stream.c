@@ -105,12 +105,25 @@ static uv_buf_t as_buffer(slice_t bytes) {
   return (uv_buf_t){.base = (char *)bytes.data, .len = bytes.size};
 }
 
+/* Returns how much was written, or an error. One plain send skips the kernel's layers for files
+ * and vectors, which cost more than joining a small message does. */
+static int try_write(stream_t *stream, slice_t first, slice_t second) {
+  char joined[4096];
+  size_t size = first.size + second.size;
+  if (stream->uv.handle.type != UV_TCP || size > sizeof joined || !first.size)
+    return uv_try_write(&stream->uv.stream, (uv_buf_t[]){as_buffer(first), as_buffer(second)},
+                        second.size ? 2 : 1);
+  memcpy(joined, first.data, first.size);
+  if (second.size) memcpy(joined + first.size, second.data, second.size);
+  ssize_t sent = send(stream_fd(stream), joined, size, MSG_NOSIGNAL);
+  return sent < 0 ? -errno : (int)sent;
+}
+
 int stream_write(stream_t *stream, slice_t head, body_t *body) {
   slice_t rest = body_slice(body);
   if (!stream->pending_writes) {
     if (head.size + rest.size == 0) return STREAM_WRITTEN;
-    int size = uv_try_write(&stream->uv.stream, (uv_buf_t[]){as_buffer(head), as_buffer(rest)},
-                            rest.size ? 2 : 1);
+    int size = try_write(stream, head, rest);
     stream->write_met_reset |= size == UV_ECONNRESET;
     if (size < 0 && size != UV_EAGAIN) return size;
     size_t written = size < 0 ? 0 : (size_t)size;

@@ -13,11 +13,12 @@ static void set_alarm(connection_t *connection, uint64_t after_ms) {
 }
 
 static void enter(connection_t *connection, connection_state_t state) {
-  static const uint64_t deadlines[CONNECTION_LINGERING + 1] = {[CONNECTION_IDLE] = KEEP_ALIVE_MS,
-                                                               [CONNECTION_HEAD] = HEAD_DEADLINE_MS,
-                                                               [CONNECTION_WRITING] =
-                                                                   WRITE_STALL_MS,
-                                                               [CONNECTION_LINGERING] = LINGER_MS};
+  static const uint64_t deadlines[CONNECTION_LINGERING + 1] = {
+      [CONNECTION_IDLE] = KEEP_ALIVE_MS,
+      [CONNECTION_HEAD] = HEAD_DEADLINE_MS,
+      [CONNECTION_WRITING] = WRITE_STALL_MS,
+      [CONNECTION_LINGERING] = LINGER_MS,
+  };
   if (state == CONNECTION_IDLE || connection->state == CONNECTION_IDLE) {
     list_remove(&connection->link);
     list_append(state == CONNECTION_IDLE ? &connection->set->idle : &connection->set->busy,
@@ -59,9 +60,7 @@ static bool wants_input(const connection_t *connection) {
 static void update_reading(connection_t *connection) {
   const body_t *body =
       connection->state == CONNECTION_BODY ? connection->exchange->request.body : NULL;
-  size_t room =
-      body && body->claim.held > body->bytes.size ? body->claim.held - body->bytes.size : 0;
-  if (connection->state == CONNECTION_LINGERING) room = LOOP_READ_BYTES;
+  size_t room = connection->state == CONNECTION_LINGERING ? LOOP_READ_BYTES : body_room(body);
   connection->stream->read_size = size_min(size_max(room, SMALL_READ_BYTES), LOOP_READ_BYTES);
   /* Reading goes on while a request is answered, so that a client that leaves is noticed. */
   stream_set_reading(connection->stream,

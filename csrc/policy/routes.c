@@ -102,6 +102,7 @@ const route_t *routes_find(const routes_t *routes, int method_index, const targe
 /* Clients differ in the case of an escape's digits, and no server cares. */
 static bool is_spelled(slice_t text, slice_t spelling) {
   if (text.size != spelling.size) return false;
+  if (slice_equal(text, spelling)) return true;
   size_t escape_end = 0;
   for (size_t i = 0; i < text.size; i++) {
     if (text.data[i] != spelling.data[i] &&

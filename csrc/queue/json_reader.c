@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/bounds.h"
+#include "base/json_text.h"
 #include "base/utf8.h"
 
 #define END (-1)
@@ -85,11 +86,7 @@ static void append_unit(buffer_t *text, uint32_t unit, uint32_t previous) {
 }
 
 static slice_t take_plain_run(json_reader_t *reader) {
-  const unsigned char *bytes = (const unsigned char *)reader->rest.data;
-  size_t size = 0;
-  while (size < reader->rest.size && bytes[size] >= ' ' && bytes[size] != '"' &&
-         bytes[size] != '\\')
-    size++;
+  size_t size = json_plain_size(reader->rest);
   slice_t run = slice_take(reader->rest, size);
   reader->rest = slice_skip(reader->rest, size);
   return run;

@@ -82,7 +82,7 @@ struct exchange {
   list_t receipt_link;
 
   arena_t arena;
-  void *first_block[96];
+  void *first_block[160];
 };
 
 /* The front's side. It builds `request`, then calls admit, append and dispatch. */

@@ -20,8 +20,8 @@ typedef struct {
 typedef struct {
   list_t link;
   pool_t *pool;
-  wire_t *wire; /* NULL once closed */
-  char *origin;
+  wire_t *wire;         /* NULL once closed */
+  slice_t origin;       /* a copy: the client may outlive the policy */
   exchange_t *exchange; /* NULL while idle */
   http_parser_t parser;
   flow_t flow;
@@ -39,7 +39,7 @@ static void connect_for(pool_t *pool, exchange_t *exchange);
 static void free_client(task_t *task) {
   client_t *client = CONTAINER_OF(task, client_t, free_task);
   http_parser_free(&client->parser);
-  free(client->origin);
+  free((char *)client->origin.data);
   free(client);
 }
 
@@ -113,7 +113,7 @@ static void on_open(void *owner) {
 static void fail(client_t *client, const char *code, const char *what, slice_t why) {
   exchange_t *exchange = close_client(client);
   slice_t message =
-      arena_format(&exchange->arena, "%s %s: %.*s.", what, client->origin, SLICE_ARGS(why));
+      arena_format(&exchange->arena, "%s %s: %.*s.", what, client->origin.data, SLICE_ARGS(why));
   exchange_fail(exchange, (fault_t){FAULT_BROKEN, code, message.data});
 }
 
@@ -227,7 +227,7 @@ static void connect_for(pool_t *pool, exchange_t *exchange) {
   client_t *client = exchange->leg = NEW(client_t);
   client->pool = pool;
   client->exchange = exchange;
-  client->origin = memory_copy(address->origin);
+  client->origin = (slice_t){memory_copy(address->origin), address->origin.size};
   client->idle_alarm.ring = on_idle_too_long;
   client->free_task.run = free_client;
   http_parser_init(&client->parser, HTTP_RESPONSE, on_body, client);
@@ -236,7 +236,7 @@ static void connect_for(pool_t *pool, exchange_t *exchange) {
 }
 
 static bool suits(const client_t *client, const exchange_t *exchange) {
-  if (!slice_equal(slice_of(client->origin), exchange->policy->upstream.origin)) return false;
+  if (!slice_equal(client->origin, exchange->policy->upstream.origin)) return false;
   if (!exchange->request.is_write) return true;
   /* A hook, or a frozen process, may have left the loop's clock behind. */
   loop_t *loop = client->pool->relay->loop;

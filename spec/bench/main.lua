@@ -1,4 +1,4 @@
--- main.lua ROUNDS [WORD…]: measures every row once in each round, so that a change in the machine's
+-- main.lua ROUNDS [KEY…]: measures every row once in each round, so that a change in the machine's
 -- speed falls on all of them, and prints the tables of docs/performance.md.
 
 local bridge = require "spec.support.bridge"
@@ -7,7 +7,7 @@ local measure = require "spec.bench.measure"
 local report = require "spec.bench.report"
 local servers = require "spec.bench.servers"
 
-local ROUNDS, WORDS = math.tointeger(tonumber(arg[1])), { table.unpack(arg, 2) }
+local ROUNDS, KEYS = math.tointeger(tonumber(arg[1])), { table.unpack(arg, 2) }
 local CONNECTIONS, IDLE_SECONDS = 16, 20
 
 local dir = files.scratch { large = servers.json_of_size(servers.LARGE_BYTES) }
@@ -130,12 +130,12 @@ for _, each in ipairs {
 end
 
 local function is_wanted(row)
-  for _, word in ipairs(WORDS) do
-    if row.key:find(word, 1, true) then
+  for _, key in ipairs(KEYS) do
+    if row.key == key then
       return true
     end
   end
-  return #WORDS == 0
+  return #KEYS == 0
 end
 
 local relays = {}
@@ -158,7 +158,7 @@ local function run()
     end
   end
 
-  if #WORDS == 0 then
+  if #KEYS == 0 then
     local resting = { direct = relays.direct, http2 = relays.http2, queue = relays.queue }
     for key, share in pairs(measure.idle(resting, IDLE_SECONDS)) do
       samples[key].idle = { share }
