@@ -35,7 +35,7 @@ static relay_t *push_relay(lua_State *L, const char *token, bool is_gateway) {
 /* (policy, token?) */
 static int new_host(lua_State *L) {
   relay_t *relay = push_relay(L, lua_isnoneornil(L, 2) ? NULL : bind_check_text(L, 2), false);
-  relay->watcher = &bind_runtime(L)->observer.watcher;
+  relay_watch(relay, &bind_runtime(L)->observer.watcher);
   return 1;
 }
 

@@ -96,6 +96,7 @@ static void trace_exchange(observer_t *observer, exchange_t *exchange, const eve
     span.id = slice_of(id);
     span.name = name_unsent(exchange, event);
   }
+  span.name = relay_hide_tokens(exchange->relay, &exchange->arena, span.name);
   if (!span.error && event->status >= 500) span.error = "";
   bool was_short = trace->spans.size < SPAN_BATCH_BYTES;
   if (!trace_begin(trace, &span)) return;
@@ -166,7 +167,10 @@ static void on_failure(relay_t *relay, const char *reason) {
 }
 
 void observer_init(observer_t *observer, loop_t *loop) {
-  *observer = (observer_t){.watcher = {on_sending, on_over, on_failure}, .loop = loop};
+  *observer = (observer_t){
+      .watcher = {.on_sending = on_sending, .on_over = on_over, .on_failure = on_failure},
+      .loop = loop};
+  list_init(&observer->watcher.relays);
 }
 
 bool observer_note_tunnel(void *observer, const char *host, int status) {

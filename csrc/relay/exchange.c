@@ -119,16 +119,13 @@ void exchange_release(exchange_t *exchange) {
 static bool is_printable(char byte) { return byte >= ' ' && byte <= '~'; }
 
 slice_t exchange_shown(exchange_t *exchange, slice_t given) {
-  slice_t text = slice_cut(&given, '?');
-  slice_t token = slice_of(exchange->relay->token ? exchange->relay->token : "");
-  bool has_token = token.size && slice_find(text, token) >= 0;
+  slice_t text = relay_hide_tokens(exchange->relay, &exchange->arena, slice_cut(&given, '?'));
   size_t plain = 0;
   while (plain < text.size && is_printable(text.data[plain])) plain++;
-  if (plain == text.size && !has_token) return text;
+  if (plain == text.size) return text;
   text = arena_copy(&exchange->arena, text);
   char *bytes = (char *)text.data;
   for (size_t i = plain; i < text.size; i++)
     if (!is_printable(bytes[i])) bytes[i] = '?';
-  if (has_token) mask_apply(&(mask_t){&token, 1}, bytes, text.size);
   return text;
 }

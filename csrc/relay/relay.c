@@ -31,6 +31,26 @@ relay_t *relay_new(loop_t *loop, budget_t *budget, policy_t *policy, const char 
   return relay;
 }
 
+void relay_watch(relay_t *relay, relay_watcher_t *watcher) {
+  relay->watcher = watcher;
+  list_append(&watcher->relays, &relay->watcher_link);
+}
+
+static slice_t hide_token(const relay_t *relay, arena_t *arena, slice_t text) {
+  slice_t token = slice_of(relay->token ? relay->token : "");
+  if (!token.size || slice_find(text, token) < 0) return text;
+  text = arena_copy(arena, text);
+  mask_apply(&(mask_t){.texts = &token, .count = 1}, (char *)text.data, text.size);
+  return text;
+}
+
+slice_t relay_hide_tokens(const relay_t *relay, arena_t *arena, slice_t text) {
+  if (!relay->watcher) return hide_token(relay, arena, text);
+  LIST_EACH (link, &relay->watcher->relays)
+    text = hide_token(CONTAINER_OF(link, relay_t, watcher_link), arena, text);
+  return text;
+}
+
 void relay_set_policy(relay_t *relay, policy_t *policy) {
   policy_retain(policy);
   policy_release(relay->policy);
@@ -88,6 +108,7 @@ bool relay_has_stopped(const relay_t *relay) {
 
 static void free_if_unused(relay_t *relay) {
   if (relay->state != RELAY_CLOSED || relay->exchange_count) return;
+  list_remove(&relay->watcher_link);
   receipts_free(relay->receipts);
   spending_free(&relay->spending);
   policy_release(relay->policy);

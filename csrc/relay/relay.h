@@ -63,10 +63,12 @@ typedef struct {
   void (*on_sending)(exchange_t *exchange);               /* once, before the first attempt */
   void (*on_over)(exchange_t *exchange);                  /* just before it is freed */
   void (*on_failure)(relay_t *relay, const char *reason); /* of the transport */
+  list_t relays;                                          /* that it watches */
 } relay_watcher_t;
 
 struct relay {
   relay_watcher_t *watcher; /* may be NULL; it outlives the relay */
+  list_t watcher_link;
   loop_t *loop;
   budget_t *budget; /* the process's */
   policy_t *policy; /* for the next request */
@@ -98,6 +100,12 @@ struct relay {
 /* `token` is copied. */
 relay_t *relay_new(loop_t *loop, budget_t *budget, policy_t *policy, const char *token,
                    bool is_gateway);
+
+void relay_watch(relay_t *relay, relay_watcher_t *watcher);
+
+/* Returns `text`, or a copy in `arena` that masks this relay's token and those of its watcher's
+ * other relays. One agent holds them all. */
+slice_t relay_hide_tokens(const relay_t *relay, arena_t *arena, slice_t text);
 
 void relay_set_policy(relay_t *relay, policy_t *policy);
 

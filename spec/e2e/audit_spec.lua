@@ -190,6 +190,26 @@ describe("the audit log", function()
     assert.not_matches(relay.token, text, 1, true)
   end)
 
+  it("hides the token of another policy too, as do spans and stderr", function()
+    local collector <close> = records.collector()
+    local relay <close> = bridge.serve {
+      upstream = api,
+      args = { "--audit", log, "--policy", "heartbeat.lua" },
+      env = { PAPERCLIP_API_URL = api.url, OTEL_EXPORTER_OTLP_ENDPOINT = collector.url },
+      policy = [[
+        agent_env { url = "FIRST_URL", token = "FIRST_KEY" }
+        allow "POST /do/{what}" { span = function(request) return request.path end }
+      ]],
+    }
+    local other = relay.process:await_output("stdout", "PAPERCLIP_API_KEY='(.-)'")
+    relay:call("POST", "/do/drop" .. other)
+    relay.process:kill()
+    local masked = "/do/drop" .. ("*"):rep(32)
+    assert.matches(masked, relay.process:wait().stderr, 1, true)
+    assert.equal(masked, records.audit(log, 1)[1].path)
+    assert.equal(masked, collector.named[masked]["url.path"])
+  end)
+
   it("shares its care with stderr, which names a failed request without the token", function()
     local relay <close> = serve()
     assert.equal(409, relay:call("POST", "/do/drop" .. relay.token).status)
