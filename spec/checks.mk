@@ -15,7 +15,7 @@ test: all
 STYLUA = $(CACHE)/stylua-2.5.2/node_modules/.bin/stylua
 LUA_LS = $(CACHE)/lua-language-server-3.17.1/bin/lua-language-server
 ALL_C = $(shell find csrc spec -name '*.[ch]')
-ALL_LUA = lua policies spec docs/editor
+ALL_LUA = lua packaging policies spec docs/editor
 TIDIED = $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(ALL_C)))
 
 lint-deps: deps $(STYLUA) $(LUA_LS)

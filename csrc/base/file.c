@@ -8,8 +8,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-void file_close(const int *fd) {
+void file_close(int *fd) {
   if (*fd >= 0) close(*fd);
+  *fd = -1;
 }
 
 int file_open_regular(int folder, const char *path, int flags, size_t *size) {

@@ -5,7 +5,7 @@
 
 /* Closes the descriptor, if there is one, when it goes out of scope. */
 #define SCOPED_FD __attribute__((cleanup(file_close))) int
-void file_close(const int *fd);
+void file_close(int *fd);
 
 /* Opens a regular file for reading without ever blocking on a FIFO or a device. Anything else is
  * -EISDIR or -EINVAL. `flags` may add O_NOFOLLOW. */

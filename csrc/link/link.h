@@ -9,8 +9,6 @@
 
 #include "io/stream.h"
 
-#define LINK_PATIENCE_MS 3600000
-
 typedef struct link link_t;
 
 /* How the bytes travel. */

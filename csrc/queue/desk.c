@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdatomic.h>
-#include <sys/inotify.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -95,7 +94,7 @@ static int scan(const spool_t *spool, errand_t *errand) {
   if (folder < 0) return folder;
   if (errand->thorough) {
     watch(desk, type->folder, IN_MOVED_TO | IN_MOVE_SELF | (type->minds_removals ? IN_DELETE : 0));
-    if (type->watches_terms) watch(desk, SPOOL_ROOT, IN_MOVED_TO);
+    watch(desk, SPOOL_ROOT, type->terms_events);
     int error = type->housekeeping(spool, errand);
     if (error && errand->first) return error;
   }
@@ -180,13 +179,14 @@ static bool read_hints(desk_t *desk, listing_t *arrivals) {
   for (ssize_t at = 0; at < size;) {
     const struct inotify_event *event = (const void *)(records + at);
     at += (ssize_t)(sizeof *event + event->len);
-    if (!event->len) /* an overflow, or the folder itself has gone */
-      desk->wants_scan = desk->wants_thorough = true;
-    else if (event->mask & IN_DELETE)
+    /* An event with no name is an overflow, or says that a folder itself has gone. */
+    bool is_inside = event->len && event->wd == desk->watches[desk->type->folder];
+    if (is_inside && event->mask & IN_DELETE)
       removed |= slice_ends_with(slice_of(event->name), SLICE(JSON_SUFFIX));
-    else if (event->wd == desk->watches[desk->type->folder])
+    else if (is_inside)
       listing_add(arrivals, event->name);
-    else if (event->wd != desk->watches[SPOOL_ROOT] || strcmp(event->name, TERMS_FILE) == 0)
+    else if (!event->len || event->wd != desk->watches[SPOOL_ROOT] ||
+             strcmp(event->name, TERMS_FILE) == 0)
       desk->wants_scan = desk->wants_thorough = true;
   }
   listing_sort(arrivals);

@@ -3,6 +3,8 @@
  * hears nothing on a network mount. */
 #pragma once
 
+#include <sys/inotify.h>
+
 #include "io/poller.h"
 #include "io/worker.h"
 #include "queue/spool.h"
@@ -46,7 +48,7 @@ typedef struct {
   bool (*on_hints)(void *owner, const listing_t *arrivals); /* false asks for a scan */
   uint32_t (*rescan_ms)(const void *owner);
   bool (*minds_removals)(const void *owner); /* NULL: never */
-  bool watches_terms;
+  uint32_t terms_events; /* of inotify on host.json, that call for a thorough scan */
 } desk_type_t;
 
 /* Tells the relay when the first scan has worked or failed, and logs later failures. */

@@ -321,7 +321,8 @@ void queue_reader_attach(relay_t *relay, const char *path, journal_t *journal) {
                                         .on_scan = on_scan,
                                         .on_hints = on_hints,
                                         .rescan_ms = rescan_ms,
-                                        .minds_removals = minds_removals};
+                                        .minds_removals = minds_removals,
+                                        .terms_events = IN_DELETE};
   static const front_type_t type = {.on_answer = on_answer,
                                     .on_room = take,
                                     .before_write = before_write,

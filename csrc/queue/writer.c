@@ -274,7 +274,7 @@ void queue_writer_attach(relay_t *relay, const char *path, uint32_t poll_ms, siz
                                         .on_scan = on_scan,
                                         .on_hints = on_hints,
                                         .rescan_ms = rescan_ms,
-                                        .watches_terms = true};
+                                        .terms_events = IN_MOVED_TO};
   static const back_type_t type = {.send = send_exchange,
                                    .cancel = cancel,
                                    .resume = collect,

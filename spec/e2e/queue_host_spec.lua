@@ -125,6 +125,38 @@ describe("a queue's host", function()
     assert.equal(0, #q.api.requests)
   end)
 
+  it("finds a forbidden byte wherever it stands in a header or a target", function()
+    local q <close> = queue.new()
+    q:host()
+    for before = 0, 17 do
+      local function with(byte)
+        return ("a"):rep(before) .. byte .. ("a"):rep(17 - before)
+      end
+      for _, byte in ipairs { "\0", "\31", "\127" } do
+        assert.equal(400, q:call("a", queue.read { headers = { accept = with(byte) } }).status)
+      end
+      for _, byte in ipairs { " ", "#", "\127", "é" } do
+        assert.equal(400, q:call("a", queue.read { query = "?" .. with(byte) }).status)
+      end
+      local fine = queue.read { query = "?" .. with "!~", headers = { accept = with " \t~é" } }
+      assert.equal(200, q:call("a", fine).status)
+    end
+  end)
+
+  it("takes a header's name only if it is a token", function()
+    local q <close> = queue.new()
+    q:host()
+    for code = 0, 255 do
+      local name = "x" .. utf8.char(code)
+      q:request(code, queue.read { path = "/refused", headers = { [name] = "1" } })
+      assert.equal(
+        name:find "^[%w!#$%%&'*+.^_`|~-]+$" and 403 or 400,
+        q:response(code).status,
+        code
+      )
+    end
+  end)
+
   it("sends its own credential, host and length, whatever the envelope says", function()
     local q <close> = queue.new()
     q:host()

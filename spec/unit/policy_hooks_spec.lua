@@ -28,6 +28,10 @@ describe("a check", function()
     )
   end)
 
+  it("fails, and so refuses, when it returns nil and a message", function()
+    assert.refused(500, with_check('return nil, "Not yours."'):decide "POST /a")
+  end)
+
   it("keeps its own locals from one request to the next", function()
     local loaded = policy.load [[
       local left, spent = 1, refuse(429, "Enough.")

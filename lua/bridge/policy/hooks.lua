@@ -26,13 +26,14 @@ end
 
 ---@param hook function
 ---@param ... any
----@return any
+---@return any result
+---@return any second
 local function call(hook, ...)
-  local ok, result = pcall(hook, ...)
+  local ok, result, second = pcall(hook, ...)
   if not ok then
     error(type(result) == "string" and source.with_names(result) or result, 0)
   end
-  return result
+  return result, second
 end
 
 ---@param hook function
@@ -41,8 +42,10 @@ end
 ---@return string? message
 function hooks.check(hook, request)
   has_refused = false
-  local result = call(hook, request)
-  if result == nil or result == true then
+  local result, second = call(hook, request)
+  if result == nil and second ~= nil then -- Lua's usual way to fail must not allow
+    error("a check refuses with refuse(...) or false, not with nil and a message", 0)
+  elseif result == nil or result == true then
     if has_refused then
       error("it called refuse() but did not return the result", 0)
     end
@@ -59,7 +62,7 @@ end
 ---@param request table
 ---@return string
 function hooks.span(hook, request)
-  return values.text(call(hook, request), "a span's name")
+  return values.text((call(hook, request)), "a span's name")
 end
 
 local replacement_fields = values.fields {
