@@ -116,8 +116,11 @@ describe("LuaRocks #unsanitized #slow", function()
     assert_works(dir / "cloned")
   end)
 
-  it("installs a source rock, and then its binary rock, with no checkout left", function()
-    files.remove(dir / "checkout")
+  it("installs a source rock, and then its binary rock, without the checkout", function()
+    assert(os.rename(dir / "checkout", dir / "away"))
+    finally(function()
+      os.rename(dir / "away", dir / "checkout")
+    end)
     luarocks(dir / "built", 'install "$2" CFLAGS=-O0', dir / ROCK .. ".src.rock")
     assert_works(dir / "built")
 
