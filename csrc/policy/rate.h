@@ -13,7 +13,6 @@ typedef struct {
 /* When the latest requests went, for each rate that has been used. Zeroed, it is empty. */
 typedef struct {
   struct history *histories;
-  size_t count;
   arena_t arena;
 } spending_t;
 

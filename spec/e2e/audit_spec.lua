@@ -56,6 +56,15 @@ describe("the audit log", function()
     return bridge.serve { upstream = api, transport = transport, extra = RULES, args = args }
   end
 
+  --- Gives a function that waits for the next line, and checks what `describe_line` makes of it.
+  local function follow_log(describe_line)
+    local count = 0
+    return function(expected)
+      count = count + 1
+      assert.equal(expected, describe_line(records.audit(log, count)[count]))
+    end
+  end
+
   for _, transport in ipairs(bridge.TRANSPORTS) do
     it("has every field, and no body, query or secret, on " .. transport, function()
       local relay <close> = serve(transport)
@@ -83,11 +92,7 @@ describe("the audit log", function()
 
     it("tells the outcomes apart, on " .. transport, function()
       local relay <close> = serve(transport)
-      local count = 0
-      local function expect(expected)
-        count = count + 1
-        assert.equal(expected, summary(records.audit(log, count)[count]))
-      end
+      local expect = follow_log(summary)
       relay:get "/do/never"
       expect "deny 403 refused route_not_allowed"
       for _, outcome in ipairs { "answered", "replayed" } do
@@ -115,14 +120,10 @@ describe("the audit log", function()
 
     it("has the requests that never get as far as the policy, on " .. transport, function()
       local relay <close> = serve(transport)
-      local count = 0
-      local function expect(expected)
-        count = count + 1
-        local entry = records.audit(log, count)[count]
-        local method, path = entry.method, entry.path
-        local request = method ~= cjson.null and (" %s %s"):format(method, path) or ""
-        assert.equal(expected, summary(entry) .. request)
-      end
+      local expect = follow_log(function(entry)
+        local request = entry.method ~= cjson.null and (" %s %s"):format(entry.method, entry.path)
+        return summary(entry) .. (request or "")
+      end)
       client.call(relay.url, "GET", "/do/it?query-text")
       expect "deny 401 refused invalid_token GET /do/it"
       relay:get("/do/../" .. relay.token)
