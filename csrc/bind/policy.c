@@ -7,6 +7,7 @@
 #include "policy/verdict.h"
 
 #define POLICY "bridge.policy"
+#define MAX_CALLER_DEPTH 200
 
 /* How far, in percent, the heap grows between collections. */
 enum { LOADING_PAUSE = 1000, USUAL_PAUSE = 200 };
@@ -32,8 +33,25 @@ static int carries_token(lua_State *L) {
   return 1;
 }
 
+/* (names by chunk) gives the name and line of the innermost running chunk that has a name. Every
+ * statement asks, and debug.getinfo would make a table for each frame. */
+static int find_caller(lua_State *L) {
+  lua_Debug frame;
+  for (int level = 1; level < MAX_CALLER_DEPTH && lua_getstack(L, level, &frame); level++) {
+    lua_getinfo(L, "S", &frame);
+    if (lua_getfield(L, 1, frame.short_src) != LUA_TNIL) {
+      lua_getinfo(L, "l", &frame);
+      lua_pushinteger(L, frame.currentline);
+      return 2;
+    }
+    lua_pop(L, 1);
+  }
+  return 0;
+}
+
 static int open_native(lua_State *L) {
   static const luaL_Reg functions[] = {{"pcall", script_pcall},
+                                       {"find_caller", find_caller},
                                        {"is_hop_by_hop", is_hop_by_hop},
                                        {"carries_token", carries_token},
                                        {NULL, NULL}};
@@ -145,7 +163,8 @@ static int policy_decide(lua_State *L) {
 }
 
 static int policy_close(lua_State *L) {
-  policy_release(bind_take_handle(L, POLICY));
+  if (lua_getfield(L, LUA_REGISTRYINDEX, BIND_EXITING) == LUA_TNIL)
+    policy_release(bind_take_handle(L, POLICY));
   return 0;
 }
 

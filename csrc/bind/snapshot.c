@@ -63,6 +63,30 @@ static names_t get_names(lua_State *L, policy_t *policy, const char *key) {
   return names;
 }
 
+/* Routes share their parts, so each is copied once, and remembers its copy. */
+static const part_t *get_part(lua_State *L, policy_t *policy) {
+  lua_rawgeti(L, -1, 1);
+  part_t *part = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  if (part) return part;
+  part = arena_allocate(&policy->arena, sizeof *part);
+  *part = (part_t){
+      .kind = get_flag(L, "rest")   ? PART_REST
+              : get_flag(L, "open") ? PART_PARAMETER
+                                    : PART_LITERAL,
+      .prefix = get_text(L, policy, "prefix"),
+      .suffix = get_text(L, policy, "suffix"),
+      .raw_prefix = get_text(L, policy, "raw_prefix"),
+      .raw_suffix = get_text(L, policy, "raw_suffix"),
+      .name = get_text(L, policy, "name"),
+      .name_start = get_count(L, "name_start"),
+      .name_end = get_count(L, "name_end"),
+  };
+  lua_pushlightuserdata(L, part);
+  lua_rawseti(L, -2, 1);
+  return part;
+}
+
 static void add_route(lua_State *L, policy_t *policy, const rule_t *rule, routes_t **routes) {
   route_t *route = arena_zeroed(&policy->arena, sizeof *route);
   route->rule = rule;
@@ -73,20 +97,7 @@ static void add_route(lua_State *L, policy_t *policy, const rule_t *rule, routes
     int index = method_find(bind_check_slice(L, -1));
     if (index >= 0) route->methods |= 1U << index;
   }
-  EACH_ITEM (L, "parts", i) {
-    route->parts[i] = (part_t){
-        .kind = get_flag(L, "rest")   ? PART_REST
-                : get_flag(L, "open") ? PART_PARAMETER
-                                      : PART_LITERAL,
-        .prefix = get_text(L, policy, "prefix"),
-        .suffix = get_text(L, policy, "suffix"),
-        .raw_prefix = get_text(L, policy, "raw_prefix"),
-        .raw_suffix = get_text(L, policy, "raw_suffix"),
-        .name = get_text(L, policy, "name"),
-        .name_start = get_count(L, "name_start"),
-        .name_end = get_count(L, "name_end"),
-    };
-  }
+  EACH_ITEM (L, "parts", i) route->parts[i] = *get_part(L, policy);
   routes_add(routes, &policy->arena, route);
 }
 

@@ -34,6 +34,8 @@ local MISTAKES = {
     { 'allow "GET /a?b=1"', "look at the query in a check hook" },
     { 'allow "GET /a/*"', "there is no * in a path" },
     { 'allow "GET /a/:id"', "write a parameter as {id}" },
+    { 'deny "GET /a/<id>"', "write a parameter as {id}" },
+    { 'deny "GET /a/${id}"', "write a parameter as {id}" },
     { 'allow "GET /a/{id"', "braces must pair up" },
     { 'allow "GET /{a}-{b}"', "one {parameter} at most" },
     { 'allow "GET /{}"', "{} is none of" },
@@ -70,6 +72,7 @@ local MISTAKES = {
     { "limits { timeout = 0 }", "timeout must be a time from 1 ms to 24 hours" },
     { "limits { timeout = math.huge }", "timeout must be a time" },
     { "limits()", "limits must be a table, not nil" },
+    { "limits { rate = 10 }", "such as { 10, per = minutes }" },
     { "accepts {}", "accepts needs a type" },
     { 'accepts { "json" }', "is not a media type" },
     { 'accepts { "text/plain; charset=utf-8" }', "is not a media type" },
@@ -79,6 +82,7 @@ local MISTAKES = {
     { 'request_headers "accept"', "must be a table, not a string" },
     { 'request_headers { "accept, range" }', "is not a header's name" },
     { 'request_headers { "a", nil, "b" }', "has a nil among its items" },
+    { 'request_headers { "x-*" }', "there is no * in a header's name" },
     { 'request_headers { "Host" }', '"Host" cannot be set or forwarded' },
     { 'response_headers { "transfer-encoding" }', "cannot be set or forwarded" },
     { 'request_headers { "Authorization" }', "carries credentials" },
@@ -99,6 +103,7 @@ local MISTAKES = {
     { 'upstream { headers = { a = "1", A = "2" } }', '"a" is given twice' },
   },
   ["secrets and variables"] = {
+    { 'secret "KEY"', 'as in secret { env = "API_KEY" }' },
     { "secret {}", "either env = NAME or file = PATH" },
     { 'secret { env = "A", file = "b" }', "either env = NAME or file = PATH" },
     { 'secret { env = "$KEY" }', "must be the name of a variable" },
@@ -119,6 +124,8 @@ local MISTAKES = {
     { 'outcome "indeterminate" { status = 500 }', "clients retry status 500" },
   },
   ["an include"] = {
+    { 'include "hartbeat"', '(did you mean "heartbeat"?)' },
+    { 'include "./mine"', 'mine.lua"?)' },
     { 'include "base"', 'write "./base.lua"' },
     { 'include "./base.lua"', "cannot read the policy base.lua: No such file" },
     { 'include "./mine.lua"', "mine.lua includes itself" },
@@ -145,6 +152,18 @@ describe("a load error gives the file, the line and the cause", function()
         policy.error_of("local _ = " .. name)
       )
     end
+  end)
+
+  it("for a credential that is read as text, and so would not be masked", function()
+    for _, header in ipairs { 'Authorization = "Bearer " .. env "KEY"', '["x-api-key"] = env "KEY"' } do
+      assert.error_matches(function()
+        policy.load(("upstream { headers = { %s } }"):format(header), {}, { KEY = "hunter2" })
+      end, '"[%l-]+" is a credential; read it with secret { env = "KEY" }$')
+    end
+  end)
+
+  it("for a table that is returned in place of statements", function()
+    assert.matches("^mine%.lua: a policy is statements", policy.error_of 'return { "GET /a" }')
   end)
 
   it("far down a long file", function()

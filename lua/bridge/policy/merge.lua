@@ -1,6 +1,7 @@
 -- Puts a policy's units together, checks what only the whole can show, and fills in defaults. The
 -- result is what csrc/bind/snapshot.c reads.
 
+local native = require "bridge.policy.native"
 local parse_url = require "bridge.policy.url"
 local settle_rules = require "bridge.policy.rules"
 local source = require "bridge.policy.source"
@@ -47,8 +48,9 @@ local function collect(units)
   local places = {}
   for _, unit in ipairs(units) do
     for _, setting in ipairs(unit.settings) do
-      local group, key = setting.key:match "^(.-)%.(.*)$"
-      settings[group][key], places[setting.key] = setting.value, setting.where
+      for key, value in pairs(setting.values) do
+        settings[setting.group][key], places[setting.group .. "." .. key] = value, setting.where
+      end
     end
   end
   return settings, places
@@ -130,11 +132,29 @@ local function check_secrets(settings, places, env_reads)
   return keys(variables), keys(files)
 end
 
+---As text it would not be masked in replies, nor kept from an unconfined agent's environment.
+---@param settings bridge.Settings
+---@param load bridge.Load
+local function refuse_credentials_as_text(settings, load)
+  for header, value in pairs(settings.header) do
+    for name, text in pairs(native.carries_token(header) and load.env_texts or {}) do
+      if type(value) == "string" and value:sub(-#text) == text then
+        fail_at(
+          load.env_reads[name],
+          '"%s" is a credential; read it with secret { env = "%s" }',
+          header,
+          name
+        )
+      end
+    end
+  end
+end
+
 ---@param types string[]
 ---@return string
 local function refusal_of_other_types(types)
   for _, name in ipairs(types) do
-    if not name:find "[/+]json$" then
+    if not name:find("^[/+]json$", -5) then
       return ("Bridge only accepts request bodies of type %s."):format(table.concat(types, ", "))
     end
   end
@@ -188,6 +208,7 @@ end
 return function(load, upstream_override)
   local settings, places = collect(load.units)
   local secret_variables, secret_files = check_secrets(settings, places, load.env_reads)
+  refuse_credentials_as_text(settings, load)
   local policy = {
     name = load.units[#load.units].file.name,
     rate = settings.limits.rate,

@@ -7,6 +7,7 @@
 ---@field methods table<string, true>
 ---@field max_file_bytes integer
 ---@field pcall fun(action: function, ...: any): boolean, any it does not catch a spent budget
+---@field find_caller fun(names: table<string, string>): string?, integer? its name and line
 ---@field is_hop_by_hop fun(name: string): boolean
 ---@field carries_token fun(name: string): boolean
 local native = {}

@@ -26,7 +26,7 @@ local MAX_SEGMENTS = 128
 ---@field parts bridge.Part[]
 ---@field trailing_slash boolean
 ---@field shape string
----@field methods? string[]
+---@field methods string[] its rule's, until another rule takes some; shared, so never changed
 
 ---@param text string
 ---@return string
@@ -59,26 +59,40 @@ local function encode(text)
 end
 
 ---@param written string
+---@return string decoded
+---@return string raw
+local function spellings(written)
+  if written:find "^[%w._-]*$" then
+    return written, written
+  end
+  return decode(written), encode(written)
+end
+
+---@param written string
 ---@return bridge.Part
 local function literal(written)
-  local text = decode(written)
+  local text, raw = spellings(written)
   if text == "" or text == "." or text == ".." then
     fail "the path has an empty segment or a dot segment"
   end
-  return { prefix = text, raw_prefix = encode(written), shape = "=" .. text:lower() }
+  return { prefix = text, raw_prefix = raw, shape = "=" .. text:lower() }
 end
 
 ---@param segment string
 ---@return bridge.Part[] alternatives
 local function parse_segment(segment)
-  local before, inside, after = segment:match "^(.-){([^{}]*)}(.*)$"
-  if not inside then
-    if segment:find "^:%a" then
-      fail("write a parameter as {%s}, not %s", segment:sub(2), segment)
-    end
+  if segment:find "^%w[%w._-]*$" then
+    return { { prefix = segment, raw_prefix = segment, shape = "=" .. segment:lower() } }
+  end
+  local before, inside, after = segment:match "^([^{]*){([^{}]*)}(.*)$"
+  local foreign = segment:match "^:(%a.*)" or segment:match "^<(.+)>$" or before == "$" and inside
+  if foreign then
+    fail("write a parameter as {%s}, not %s", foreign, segment)
+  elseif not inside then
     return { literal(segment) }
   end
-  local prefix, suffix = decode(before), decode(after)
+  local prefix, raw_prefix = spellings(before)
+  local suffix, raw_suffix = spellings(after)
   local name, form = inside:match "^([%a_][%w_]*)(.*)$"
   local parts = {}
   if form == "" then
@@ -86,9 +100,10 @@ local function parse_segment(segment)
       open = true,
       prefix = prefix,
       suffix = suffix,
+      raw_prefix = raw_prefix,
+      raw_suffix = raw_suffix,
       shape = ("?%s\n%s"):format(prefix, suffix):lower(),
     }
-    parts[1].raw_prefix, parts[1].raw_suffix = encode(before), encode(after)
   elseif form == "..." and prefix .. suffix == "" then
     parts[1] = { rest = true, shape = "*" }
   elseif form and form:find "^:." then
@@ -107,77 +122,46 @@ local function parse_segment(segment)
   return parts
 end
 
----Rules repeat the same few segments, and a part is never changed once made.
----@type table<string, bridge.Part[]>
-local parsed_segments = {}
-
 ---@param text string
----@return table<string, true>
+---@return string[] sorted
 local function parse_methods(text)
-  local methods = {}
+  local set, list = {}, {}
   for method in text:gmatch "[^|]*" do
     if not native.methods[method] then
       fail('unknown method "%s"%s', method, suggest(method, native.methods))
     end
-    methods[method] = true
+    set[method] = true
   end
-  methods.HEAD = methods.HEAD or methods.GET
-  return methods
+  set.HEAD = set.HEAD or set.GET
+  for method in pairs(set) do
+    list[#list + 1] = method
+  end
+  table.sort(list)
+  return list
 end
 
----@param routes bridge.Route[]
----@param alternatives bridge.Part[]
----@return bridge.Route[]
-local function extend(routes, alternatives)
-  if #routes * #alternatives > MAX_ROUTES or #routes[1].parts == MAX_SEGMENTS then
-    fail("a rule has at most %d segments and %d combinations of choices", MAX_SEGMENTS, MAX_ROUTES)
-  end
-  local longer = {}
-  for _, route in ipairs(routes) do
-    for _, part in ipairs(alternatives) do
-      local parts = #alternatives == 1 and route.parts or { table.unpack(route.parts) }
-      parts[#parts + 1] = part
-      longer[#longer + 1] = {
-        parts = parts,
-        shape = route.shape .. "/" .. part.shape,
-        trailing_slash = route.trailing_slash,
-      }
-    end
-  end
-  return longer
+---Rules repeat the same few segments and methods, and what is parsed is never changed.
+---@generic T
+---@param parse fun(text: string): T
+---@return table<string, T>
+local function remembered(parse)
+  return setmetatable({}, {
+    __index = function(known, text)
+      known[text] = parse(text)
+      return known[text]
+    end,
+  })
 end
 
----A rule with one of these looks right and matches nothing, which would let a deny fail silently.
----@param text string
-local function check_characters(text)
-  if not utf8.len(text) then
-    fail "the rule is not UTF-8; save the file as UTF-8"
-  end
-  for _, code in utf8.codes((text:gsub("[\0-\127]+", ""))) do
-    if code == 0xA0 or code == 0xAD or code == 0xFEFF or (code >= 0x2000 and code <= 0x206F) then
-      fail("the rule has the invisible or typographic character U+%04X; retype it", code)
-    end
-  end
-end
+local segments, method_lists = remembered(parse_segment), remembered(parse_methods)
 
----@param text string
----@return table<string, true> methods
----@return string path
----@return bridge.Route[] routes
-return function(text)
-  check_characters(text)
-  local methods, path = text:match "^%s*(%S+)%s+(/%S*)%s*$"
-  if not methods then
-    fail('a rule is methods and a path, such as "GET|POST /api/items/{id}", not %q', text)
-  elseif path:find "[?#]" then
-    fail "a rule names a path alone; look at the query in a check hook"
-  end
-  local trailing_slash = #path > 1 and path:find "/$" ~= nil
-  local routes = { { parts = {}, shape = "", trailing_slash = trailing_slash } }
-  local names, ended = {}, false
-  for segment in path:gsub("/$", ""):gmatch "/([^/]*)" do
-    local alternatives = parsed_segments[segment] or parse_segment(segment)
-    parsed_segments[segment] = alternatives
+---@param path string with no trailing slash
+---@return bridge.Part[][] alternatives of each segment
+---@return integer combinations
+local function parse_path(path)
+  local choices, combinations, names, ended = {}, 1, {}, false
+  for segment in path:gmatch "/([^/]*)" do
+    local alternatives = segments[segment]
     local name = alternatives[1].name
     if ended then
       fail "{name...} must be the last segment"
@@ -187,7 +171,70 @@ return function(text)
       names[name] = true
     end
     ended = alternatives[1].rest or false
-    routes = extend(routes, alternatives)
+    choices[#choices + 1], combinations = alternatives, combinations * #alternatives
+    if combinations > MAX_ROUTES or #choices > MAX_SEGMENTS then
+      fail(
+        "a rule has at most %d segments and %d combinations of choices",
+        MAX_SEGMENTS,
+        MAX_ROUTES
+      )
+    end
   end
-  return parse_methods(methods), path, routes
+  return choices, combinations
+end
+
+---@param choices bridge.Part[][]
+---@param number integer from 0; its digits, in the base of each segment, pick the alternatives
+---@return bridge.Part[] parts
+---@return string shape
+local function combine(choices, number)
+  local parts, shapes = { table.unpack(choices) }, { table.unpack(choices) } -- at their full size
+  for index = #choices, 1, -1 do
+    local alternatives = choices[index]
+    local part = alternatives[number % #alternatives + 1]
+    parts[index], shapes[index], number = part, part.shape, number // #alternatives
+  end
+  return parts, table.concat(shapes, "/")
+end
+
+---A rule with one of these looks right and matches nothing, which would let a deny fail silently.
+---@param text string
+local function check_characters(text)
+  local length = utf8.len(text)
+  if not length then
+    fail "the rule is not UTF-8; save the file as UTF-8"
+  elseif length == #text then
+    return
+  end
+  for _, code in utf8.codes(text) do
+    if code == 0xA0 or code == 0xAD or code == 0xFEFF or (code >= 0x2000 and code <= 0x206F) then
+      fail("the rule has the invisible or typographic character U+%04X; retype it", code)
+    end
+  end
+end
+
+---@param text string
+---@return string path
+---@return bridge.Route[] routes
+return function(text)
+  check_characters(text)
+  local methods, path = text:match "^%s*(%S+)%s+(/%S*)%s*$"
+  if not methods then
+    fail('a rule is methods and a path, such as "GET|POST /api/items/{id}", not %q', text)
+  elseif path:find("?", 1, true) or path:find("#", 1, true) then
+    fail "a rule names a path alone; look at the query in a check hook"
+  end
+  local ends_in_slash = path:sub(-1) == "/"
+  local choices, combinations = parse_path(ends_in_slash and path:sub(1, -2) or path)
+  local routes = {}
+  for number = 1, combinations do
+    local parts, shape = combine(choices, number - 1)
+    routes[number] = {
+      parts = parts,
+      shape = shape,
+      trailing_slash = ends_in_slash and path ~= "/",
+      methods = method_lists[methods],
+    }
+  end
+  return path, routes
 end

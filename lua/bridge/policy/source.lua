@@ -3,6 +3,7 @@
 -- Lua cuts a chunk's name at 60 bytes, so chunks get short stand-ins, and messages are rewritten.
 
 local native = require "bridge.policy.native"
+local suggest = require "bridge.suggest"
 
 ---@class bridge.PolicyFile
 ---@field name string as messages show it
@@ -30,14 +31,8 @@ end
 ---The `file:line` of the innermost policy code that is running.
 ---@return string?
 function source.where()
-  for level = 2, 200 do
-    local frame = debug.getinfo(level, "Sl")
-    if not frame then
-      return nil
-    elseif names[frame.short_src] then
-      return ("%s:%d"):format(names[frame.short_src], frame.currentline)
-    end
-  end
+  local name, line = native.find_caller(names)
+  return name and name .. ":" .. line
 end
 
 ---Raises an error at `where`, or else at the running statement.
@@ -97,12 +92,25 @@ function source.shipped(name)
   return text and new_file(name, text)
 end
 
+---@param name string with or without ".lua"
+---@return string hint
+function source.suggest_shipped(name)
+  local shipped = {}
+  for _, file in ipairs(native.system.shipped_policies()) do
+    shipped[name:find "%.lua$" and file or file:gsub("%.lua$", "")] = true
+  end
+  return suggest(name, shipped)
+end
+
 ---@param path string
 ---@return bridge.PolicyFile
 function source.read(path)
   local text, problem = native.system.read_file(path, native.max_file_bytes, true)
   if not text then
-    source.fail("cannot read the policy %s: %s", path, problem)
+    local hint = native.system.kind(path .. ".lua") and (' (did you mean "%s.lua"?)'):format(path)
+      or path:find("/", 1, true) and ""
+      or source.suggest_shipped(path)
+    source.fail("cannot read the policy %s: %s%s", path, problem, hint)
   end
   return new_file(path, text --[[@as string]], native.system.real_path(path))
 end

@@ -13,14 +13,14 @@ local fail, fields = source.fail, values.fields
 ---@field where string
 ---@field unit bridge.Unit
 ---@field deny boolean
----@field methods table<string, true>
 ---@field path string
 ---@field routes bridge.Route[]
 ---@field options table
 
+---What one statement says of one group, such as "limits".
 ---@class bridge.Setting
----@field key string such as "limits.body"; a later one replaces an earlier one
----@field value any
+---@field group string
+---@field values table<string, any> a later one replaces an earlier one of the same key
 ---@field where string
 
 ---What one file says.
@@ -46,29 +46,28 @@ local secrets = {}
 ---@param group string
 ---@param settings table<string, any>
 local function record(unit, group, settings)
-  local where = source.where() --[[@as string]]
-  for key, value in pairs(settings) do
-    unit.settings[#unit.settings + 1] = { key = group .. "." .. key, value = value, where = where }
-  end
+  unit.settings[#unit.settings + 1] = { group = group, values = settings, where = source.where() }
 end
 
----Items of a list add up, so each is a setting of its own.
+---Items of a list add up, so each is a key of its own.
 ---@param unit bridge.Unit
 ---@param group string
 ---@param items string[]
 local function record_items(unit, group, items)
+  local set = {}
   for _, item in ipairs(items) do
-    record(unit, group, { [item] = true })
+    set[item] = true
   end
+  record(unit, group, set)
 end
 
 local secret_fields =
   fields { env = values.variable, file = values.text, prefix = values.header_value }
 
 function statements.secret(unit, given)
-  local secret = secret_fields(given, "secret")
+  local secret = type(given) == "table" and secret_fields(given, "secret") or {}
   if (secret.env == nil) == (secret.file == nil) then
-    fail "a secret has either env = NAME or file = PATH"
+    fail 'a secret has either env = NAME or file = PATH, as in secret { env = "API_KEY" }'
   end
   secret.file = secret.file and source.beside(unit.file, secret.file)
   secret.where = source.where()
@@ -118,7 +117,9 @@ for _, group in ipairs { "request_headers", "response_headers" } do
   statements[group] = function(unit, given)
     local names = values.list(values.header_name)(given, group)
     for _, name in ipairs(names) do
-      if native.carries_token(name) or name == "cookie" or name == "set-cookie" then
+      if name:find("*", 1, true) then
+        fail('there is no * in a header\'s name, so "%s" matches nothing; list each one', name)
+      elseif native.carries_token(name) or name == "cookie" or name == "set-cookie" then
         fail(
           '"%s" carries credentials, so it cannot be forwarded; set it in upstream.headers',
           name
@@ -146,7 +147,9 @@ local timeout = values.duration(0.001)
 
 ---@type bridge.Checker
 local function rate(given, name)
-  local checked = fields({ per = timeout }, values.integer(1, 100000))(given, name)
+  local checked = type(given) == "table"
+      and fields({ per = timeout }, values.integer(1, 100000))(given, name)
+    or {}
   if #checked ~= 1 or not checked.per then
     fail "a rate is a count and a time, such as { 10, per = minutes }"
   end
@@ -217,12 +220,11 @@ end
 ---@param deny boolean
 ---@return bridge.Rule
 local function add_rule(unit, text, deny)
-  local methods, path, routes = parse_pattern(values.text(text, "a rule"))
+  local path, routes = parse_pattern(values.text(text, "a rule"))
   local rule = {
     where = source.where(),
     unit = unit,
     deny = deny,
-    methods = methods,
     path = path,
     routes = routes,
     options = {},

@@ -2,7 +2,6 @@
 
 local hooks = require "bridge.policy.hooks"
 local library = require "bridge.policy.library"
-local list_globals = require "bridge.policy.globals"
 local native = require "bridge.policy.native"
 local source = require "bridge.policy.source"
 local statements = require "bridge.policy.statements"
@@ -16,6 +15,7 @@ local MAX_FILES = 256
 ---@class bridge.Load
 ---@field units bridge.Unit[] each after those that it includes
 ---@field env_reads table<string, string> where each variable was read as plain text
+---@field env_texts table<string, string> what each of those held
 ---@field var_reads table<string, true>
 
 ---@param name string
@@ -52,7 +52,7 @@ local function compile(file, known)
   if not chunk then
     error(problem .. source.stray_character(file, problem --[[@as string]]), 0)
   end
-  for _, use in ipairs(file.path and list_globals(chunk) or {}) do
+  for _, use in ipairs(file.path and require "bridge.policy.globals"(chunk) or {}) do
     if use.assigns or known[use.name] == nil then
       source.fail_at(
         ("%s:%d"):format(file.name, use.line),
@@ -74,8 +74,9 @@ local function find_included(includer, name)
   local shipped = source.shipped(name)
   if not shipped then
     fail(
-      'no shipped policy is named "%s"; for a file beside this one, write "./%s.lua"',
+      'no shipped policy is named "%s"%s; for a file beside this one, write "./%s.lua"',
       name,
+      source.suggest_shipped(name),
       (name:gsub("%.lua$", ""))
     )
   end
@@ -88,7 +89,7 @@ end
 ---@return bridge.Load
 return function(top, vars, variables)
   ---@type bridge.Load
-  local result = { units = {}, env_reads = {}, var_reads = {} }
+  local result = { units = {}, env_reads = {}, env_texts = {}, var_reads = {} }
   ---@type table<string, bridge.Unit|false> false while it runs
   local loaded = {}
   ---@type bridge.Unit?
@@ -112,9 +113,11 @@ return function(top, vars, variables)
       local chunk, outer = compile(file, known), running
       local unit = { file = file, includes = {}, rules = {}, settings = {} }
       loaded[identity], running = false, unit
-      chunk()
+      local returned = chunk()
       if source.first_mistake then
         error(source.first_mistake, 0)
+      elseif type(returned) == "table" and #unit.rules + #unit.settings == 0 then
+        source.fail_at(file.name, 'a policy is statements, such as allow "GET /", not a table')
       elseif running ~= unit then
         source.fail_at(running.file.name, "this file failed, and pcall cannot hide that")
       end
@@ -137,7 +140,8 @@ return function(top, vars, variables)
 
   function at_load.env(_, name, default)
     result.env_reads[values.variable(name, "the argument of env")] = source.where()
-    return variables[name] ~= "" and variables[name] or default
+    result.env_texts[name] = variables[name] ~= "" and variables[name] or nil
+    return result.env_texts[name] or default
   end
 
   function at_load.var(_, name, default)
