@@ -2,7 +2,7 @@
 # make deps     install what those, the demo and the tests need (Debian; as root or with sudo)
 # make demo     an agent, a policy and an API, on loopback
 # make test     the busted suite; SPEC=path picks a part of it
-# make install  into PREFIX, under DESTDIR
+# make install  into PREFIX, under DESTDIR; packaging/install.mk has uninstall and rock
 #
 # spec/checks.mk has the rest: lint, format, sanitize, interop, soak and fuzz.
 
@@ -46,6 +46,10 @@ ARCHIVED = $(call object,$(filter-out csrc/main/%,$(C_SOURCES))) $(BUILD)/object
 	$(if $(LLHTTP_SOURCES),$(patsubst %,$(BUILD)/objects/llhttp/%.o,api http llhttp))
 ARCHIVE = $(BUILD)/libbridge.a
 HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 libseccomp)
+# Loading a shared library costs every run a fifth of a millisecond. Those that stay shared are the
+# ones whose fixes matter most to the process with the credential: libc, nghttp2 and OpenSSL.
+PROGRAM_LIBS = $(LLHTTP_LIBS) $(call library,--libs libnghttp2) -Wl,-Bstatic $(CJSON) \
+	$(call library,--libs lua5.4 libseccomp libuv-static) -Wl,-Bdynamic -lm
 GUEST_LINK ?= -static-pie -s -Wl,--defsym=getpwuid_r=guest_getpwuid_r
 GUEST_LIBS ?= $(CJSON) $(LLHTTP_LIBS) $(call library,--static --libs lua5.4 libuv-static libnghttp2 libseccomp)
 MODULE = $(BUILD)/lib/bridge
@@ -53,7 +57,7 @@ MODULE = $(BUILD)/lib/bridge
 all: $(BUILD)/bridge $(BUILD)/bridge-guest $(MODULE)/core.so $(MODULE)/bridge-guest
 
 $(BUILD)/bridge: $(call object,csrc/main/bridge.c csrc/main/program.c) $(ARCHIVE)
-	$(LINK) -pie -o $@ $^ $(HOST_LIBS) $(call library,--libs lua5.4)
+	$(LINK) -pie -o $@ $^ $(PROGRAM_LIBS)
 
 $(BUILD)/bridge-guest: $(call object,csrc/main/guest.c csrc/main/launcher.c csrc/main/program.c) \
 		$(BUILD)/objects/guest-embedded.o $(ARCHIVE)
@@ -79,7 +83,7 @@ $(BUILD)/objects/llhttp/%.o:
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -w -c -o $@ $(LLHTTP_SOURCES)/$*.c
 
-$(BUILD)/lua/%.luac: lua/%.lua | $(filter deps,$(MAKECMDGOALS))
+$(BUILD)/lua/%.luac: lua/%.lua
 	@mkdir -p $(@D)
 	@$(LUAC) -o $@ $<
 
