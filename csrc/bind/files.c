@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -108,6 +109,18 @@ static int files_make_folder(lua_State *L) {
   return bind_result(L, tree_make(bind_check_text(L, 1), (mode_t)bind_check_int(L, 2)));
 }
 
+/* The lock lasts until the descriptor that this gives is closed. It does not wait. */
+static int files_lock_folder(lua_State *L) {
+  int fd = open(bind_check_text(L, 1), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) {
+    lua_pushinteger(L, fd);
+    return 1;
+  }
+  int error = -errno;
+  file_close(&fd);
+  return bind_fail(L, error);
+}
+
 static int files_remove_tree(lua_State *L) {
   return bind_result(L, tree_remove(bind_check_text(L, 1)));
 }
@@ -116,6 +129,7 @@ void bind_add_files(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"kind", files_kind},
       {"list_folder", files_list_folder},
+      {"lock_folder", files_lock_folder},
       {"make_file", files_make_file},
       {"make_folder", files_make_folder},
       {"read_file", files_read_file},

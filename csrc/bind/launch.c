@@ -44,7 +44,6 @@ static int start(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   luaL_checkstack(L, 24, NULL);
   if (lua_getfield(L, 1, "guest") != LUA_TNIL) spec.guest = bind_check_text(L, -1);
-  if (lua_getfield(L, 1, "plan") != LUA_TNIL) spec.plan = bind_check_slice(L, -1);
   lua_getfield(L, 1, "terminal");
   spec.has_terminal = lua_toboolean(L, -1);
   spec.stdio[0] = read_stdio(L, "stdin", &(output_spec_t){0});
@@ -71,6 +70,7 @@ static int status(lua_State *L) {
   bind_set_boolean(L, "started", launch->started);
   bind_set_boolean(L, "over", launch_is_over(launch));
   bind_set_boolean(L, "clear", launch->is_clear);
+  bind_set_boolean(L, "overdue", launch->is_overdue && launch->control && !launch->is_clear);
   bind_set_boolean(L, "timed_out", launch->timed_out);
   bind_set_boolean(L, "namespaces_refused", launch->namespaces_refused);
   bind_set_boolean(L, "writing", input_is_pending(&launch->input));
@@ -104,14 +104,17 @@ static int resize(lua_State *L) {
   return 0;
 }
 
-static int write_input(lua_State *L) {
-  launch_t *launch = check_launch(L);
+static int write_to(lua_State *L, input_t *input) {
   slice_t bytes = bind_check_slice(L, 2);
   sigset_t before = bind_block_sigpipe();
-  input_write(&launch->input, bytes);
+  input_write(input, bytes);
   bind_restore_sigpipe(&before);
   return 0;
 }
+
+static int write_plan(lua_State *L) { return write_to(L, &check_launch(L)->plan); }
+
+static int write_input(lua_State *L) { return write_to(L, &check_launch(L)->input); }
 
 static int finish_input(lua_State *L) {
   input_finish(&check_launch(L)->input);
@@ -154,6 +157,7 @@ static int close_launch(lua_State *L) {
 int bind_open_launch(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"status", status},
+      {"write_plan", write_plan},
       {"take_descriptors", take_descriptors},
       {"terminate", terminate},
       {"resize", resize},

@@ -5,9 +5,11 @@
 #include <llhttp.h>
 #include <nghttp2/nghttp2.h>
 #include <pty.h>
+#include <sys/resource.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/bounds.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -15,6 +17,8 @@
 #include "bind/bind.h"
 #include "bind/embedded.h"
 #include "io/acceptor.h"
+
+#define WANTED_DESCRIPTORS ((rlim_t)4 * MAX_EXCHANGES)
 
 static int system_log(lua_State *L) {
   log_line("%s", luaL_checkstring(L, 1));
@@ -40,6 +44,15 @@ static int system_pid(lua_State *L) {
 static int system_user(lua_State *L) {
   lua_pushinteger(L, geteuid());
   return 1;
+}
+
+/* Gives the former limit, if it was lower. */
+static int system_raise_descriptor_limit(lua_State *L) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= WANTED_DESCRIPTORS) return 0;
+  lua_pushinteger(L, (lua_Integer)limit.rlim_cur);
+  limit.rlim_cur = size_min(limit.rlim_max, WANTED_DESCRIPTORS);
+  return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
 static int system_token(lua_State *L) {
@@ -180,6 +193,7 @@ int bind_open_system(lua_State *L) {
       {"log", system_log},
       {"own_file", system_own_file},
       {"pid", system_pid},
+      {"raise_descriptor_limit", system_raise_descriptor_limit},
       {"shipped_policy", system_shipped_policy},
       {"shipped_policies", system_shipped_policies},
       {"user", system_user},

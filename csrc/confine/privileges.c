@@ -120,6 +120,7 @@ static void deny_in_namespaces(filter_t *filter) {
 bool privileges_filter(int *broker, problem_t *problem) {
   filter_t filter = {.context = seccomp_init(SCMP_ACT_ALLOW)};
   filter.error = seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+  if (!filter.error) filter.error = seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, 1);
   deny_everywhere(&filter);
   if (broker)
     deny_the_host(&filter);

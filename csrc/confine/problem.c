@@ -12,6 +12,7 @@ bool problem_set(problem_t *problem, const char *what, const char *path) {
 }
 
 bool problem_refused(problem_t *problem, const char *what) {
-  problem->host_refuses = true;
+  /* A shortage passes, and another run's agent can cause one. */
+  problem->host_refuses = errno != EAGAIN && errno != ENOMEM && errno != EMFILE && errno != ENFILE;
   return problem_set(problem, what, NULL);
 }

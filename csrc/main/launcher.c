@@ -1,14 +1,20 @@
 /* The plan is a list of NUL-terminated words: a key, then its values.
  *
- *   arg WORD    env NAME=VALUE    cwd PATH    grace MS    timeout MS    terminal
- *   tier namespaces|landlock      abi N       door PORT
- *   mount KIND SOURCE TARGET      grant KIND PATH */
+ *   tier none|namespaces|landlock
+ *   arg WORD    env NAME=VALUE    cwd PATH    grace MS    timeout MS    terminal    descriptors N
+ *   abi N       door PORT         mount KIND SOURCE TARGET    grant KIND PATH
+ *   start
+ *
+ * The tier comes first, and the command runs at `start`. The tier is entered, and each mount made,
+ * as it arrives, so bridge can load its policies while the kernel does that work. */
 #include "main/launcher.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/mman.h>
+#include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/arena.h"
@@ -18,6 +24,7 @@
 #include "confine/landlock.h"
 #include "confine/namespaces.h"
 #include "confine/privileges.h"
+#include "confine/root.h"
 #include "proc/control.h"
 #include "proc/keeper.h"
 
@@ -31,20 +38,21 @@ typedef enum { TIER_NONE, TIER_NAMESPACES, TIER_LANDLOCK } tier_t;
 
 typedef struct {
   arena_t arena;
-  slice_t words;
+  FILE *words;
   keeper_spec_t keeper;
   size_t arg_count, env_count;
   tier_t tier;
   int abi;
   grant_t *grants;
-  mount_t *mounts;
+  root_t root;
   uint16_t *doors;
-  size_t grant_count, mount_count, door_count;
+  size_t grant_count, door_count;
   problem_t problem;
 } plan_t;
 
 static _Noreturn void fail(const problem_t *problem) {
-  if (!control_send(KEEPER_CONTROL_FD, CONTROL_FAILED, problem->host_refuses, problem->text, -1))
+  if (!control_send(KEEPER_CONTROL_FD, CONTROL_FAILED, problem->host_refuses, problem->text, -1) &&
+      errno != EPIPE)
     log_line("%s", problem->text);
   _exit(FAILED);
 }
@@ -54,8 +62,10 @@ static _Noreturn void fail_to_read(void) {
 }
 
 static char *next_word(plan_t *plan) {
-  if (plan->words.size == 0) fail_to_read();
-  return (char *)slice_cut(&plan->words, '\0').data;
+  char *word = NULL;
+  /* bridge has gone, or has given up the launch. */
+  if (getdelim(&word, &(size_t){0}, '\0', plan->words) <= 0 || feof(plan->words)) _exit(FAILED);
+  return word;
 }
 
 static int64_t next_count(plan_t *plan) { return slice_to_count(slice_of(next_word(plan))); }
@@ -67,13 +77,36 @@ static int next_choice(plan_t *plan, const char *const *names) {
   fail_to_read();
 }
 
-static void read_step(plan_t *plan) {
-  enum { ARG, ENV, CWD, GRACE, TIMEOUT, TERMINAL, TIER, ABI, DOOR, MOUNT, GRANT };
-  static const char *const keys[] = {"arg",  "env", "cwd",  "grace", "timeout", "terminal",
-                                     "tier", "abi", "door", "mount", "grant",   NULL};
+static void read_tier(plan_t *plan) {
+  static const char *const keys[] = {"tier", NULL};
   static const char *const tiers[] = {"none", "namespaces", "landlock", NULL};
-  mount_t mount = {0};
-  grant_t grant;
+  lseek(KEEPER_PLAN_FD, 0, SEEK_SET); /* on a far side it is a file */
+  plan->words = fdopen(KEEPER_PLAN_FD, "r");
+  if (!plan->words) fail_to_read();
+  next_choice(plan, keys);
+  plan->tier = (tier_t)next_choice(plan, tiers);
+}
+
+static void read_mount(plan_t *plan) {
+  mount_t mount = {.kind = (mount_kind_t)next_choice(plan, mount_names)};
+  mount.source = next_word(plan);
+  mount.target = next_word(plan);
+  if (plan->tier != TIER_NAMESPACES || mount.target[0] != '/') fail_to_read();
+  if (!root_add(&plan->root, &mount, &plan->problem)) fail(&plan->problem);
+}
+
+static void read_grant(plan_t *plan) {
+  grant_t grant = {.kind = (grant_kind_t)next_choice(plan, grant_names)};
+  grant.path = next_word(plan);
+  APPEND(plan, plan->grants, plan->grant_count, grant);
+}
+
+/* False after the last. */
+static bool read_step(plan_t *plan) {
+  enum { ARG, ENV, CWD, GRACE, TIMEOUT, TERMINAL, DESCRIPTORS, ABI, DOOR, MOUNT, GRANT };
+  static const char *const keys[] = {"arg",      "env",         "cwd", "grace", "timeout",
+                                     "terminal", "descriptors", "abi", "door",  "mount",
+                                     "grant",    "start",       NULL};
   switch (next_choice(plan, keys)) {
   case ARG: APPEND(plan, plan->keeper.argv, plan->arg_count, next_word(plan)); break;
   case ENV: APPEND(plan, plan->keeper.env, plan->env_count, next_word(plan)); break;
@@ -81,32 +114,33 @@ static void read_step(plan_t *plan) {
   case GRACE: plan->keeper.grace_ms = next_count(plan); break;
   case TIMEOUT: plan->keeper.timeout_ms = next_count(plan); break;
   case TERMINAL: plan->keeper.has_terminal = true; break;
-  case TIER: plan->tier = (tier_t)next_choice(plan, tiers); break;
+  case DESCRIPTORS: plan->keeper.descriptor_limit = next_count(plan); break;
   case ABI: plan->abi = (int)next_count(plan); break;
   case DOOR: APPEND(plan, plan->doors, plan->door_count, (uint16_t)next_count(plan)); break;
-  case MOUNT:
-    mount.kind = (mount_kind_t)next_choice(plan, mount_names);
-    mount.source = next_word(plan);
-    mount.target = next_word(plan);
-    APPEND(plan, plan->mounts, plan->mount_count, mount);
-    break;
-  default:
-    grant.kind = (grant_kind_t)next_choice(plan, grant_names);
-    grant.path = next_word(plan);
-    APPEND(plan, plan->grants, plan->grant_count, grant);
+  case MOUNT: read_mount(plan); break;
+  case GRANT: read_grant(plan); break;
+  default: return false;
   }
+  return true;
 }
 
-static void read_plan(plan_t *plan) {
-  SCOPED_FD fd = KEEPER_PLAN_FD;
-  off_t size = lseek(fd, 0, SEEK_END);
-  const char *words =
-      size > 0 ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
-  if (words == MAP_FAILED || words[size - 1] != '\0') fail_to_read();
-  for (plan->words = (slice_t){words, (size_t)size}; plan->words.size;) read_step(plan);
+static void read_steps(plan_t *plan) {
+  while (read_step(plan)) continue;
+  fclose(plan->words);
   if (!plan->arg_count || !plan->keeper.cwd) fail_to_read();
   APPEND(plan, plan->keeper.argv, plan->arg_count, NULL);
   APPEND(plan, plan->keeper.env, plan->env_count, NULL);
+}
+
+/* The host's /dev/null lies on a writable mount, where root could chmod it through /dev/stdin. */
+static bool replace_null_stdio(problem_t *problem) {
+  struct stat null, status;
+  for (int fd = 0; fd <= STDERR_FILENO && stat("/dev/null", &null) == 0; fd++) {
+    if (fstat(fd, &status) || !S_ISCHR(status.st_mode) || status.st_rdev != null.st_rdev) continue;
+    SCOPED_FD ours = open("/dev/null", (fcntl(fd, F_GETFL) & O_ACCMODE) | O_CLOEXEC);
+    if (ours < 0 || dup2(ours, fd) < 0) return problem_set(problem, "open", "/dev/null");
+  }
+  return true;
 }
 
 /* A socket stays in the namespace where it was made, so bridge can serve it from outside. */
@@ -121,9 +155,7 @@ static bool open_door(uint16_t port, problem_t *problem) {
 }
 
 static bool furnish_namespaces(plan_t *plan) {
-  if (plan->problem.text[0] ||
-      !namespaces_build_root(plan->mounts, plan->mount_count, &plan->problem))
-    return false;
+  if (!root_enter(&plan->root, &plan->problem) || !replace_null_stdio(&plan->problem)) return false;
   for (size_t i = 0; i < plan->door_count; i++)
     if (!open_door(plan->doors[i], &plan->problem)) return false;
   return true;
@@ -136,7 +168,7 @@ static const char *confine(void *context, int *watched) {
                               .denies_tcp = on_host};
   bool done = ((!on_host && !plan->abi) || landlock_apply(&landlock, &plan->problem)) &&
               privileges_drop(0, &plan->problem) &&
-              privileges_filter(on_host ? watched : NULL, &plan->problem);
+              (!on_host || privileges_filter(watched, &plan->problem));
   return done ? NULL : plan->problem.text;
 }
 
@@ -145,20 +177,30 @@ static void serve_broker(void *context, int watched) {
   broker_serve(watched, plan->doors, plan->door_count);
 }
 
+/* Returns in the keeper, while this process stays behind as its guard. */
+static bool enter_tier(plan_t *plan) {
+  keeper_prepare();
+  pid_t keeper = plan->tier == TIER_NAMESPACES ? namespaces_enter(&plan->problem) : fork();
+  if (keeper < 0 && plan->tier != TIER_NAMESPACES)
+    problem_set(&plan->problem, "start a process", NULL);
+  if (keeper > 0) keeper_guard(keeper);
+  if (plan->problem.text[0]) return false;
+  keeper_follow_guard();
+  /* The keeper needs nothing that this filter denies, so the command can inherit it. */
+  return plan->tier != TIER_NAMESPACES ||
+         (privileges_filter(NULL, &plan->problem) && root_open(&plan->root, &plan->problem));
+}
+
 void launcher_run(void) {
   static plan_t plan;
-  read_plan(&plan);
-  plan.keeper.context = &plan;
-  plan.keeper.confine = plan.tier == TIER_NONE ? NULL : confine;
-  plan.keeper.on_watched = serve_broker;
-  keeper_prepare();
-  pid_t keeper = plan.tier == TIER_NAMESPACES ? namespaces_enter(&plan.problem) : fork();
-  if (keeper < 0 && plan.tier != TIER_NAMESPACES)
-    problem_set(&plan.problem, "start a process", NULL);
-  if (keeper < 0) fail(&plan.problem);
-  if (keeper > 0) keeper_guard(keeper);
+  read_tier(&plan);
+  if (!enter_tier(&plan)) fail(&plan.problem);
+  read_steps(&plan);
   if (plan.tier == TIER_NAMESPACES && !furnish_namespaces(&plan)) fail(&plan.problem);
   if (plan.tier != TIER_NONE)
     prctl(PR_SET_DUMPABLE, 0); /* so that /proc does not lead into the keeper */
+  plan.keeper.context = &plan;
+  plan.keeper.confine = plan.tier == TIER_NONE ? NULL : confine;
+  plan.keeper.on_watched = serve_broker;
   keeper_run(&plan.keeper);
 }

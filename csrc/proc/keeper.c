@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -19,6 +20,8 @@
 #include "proc/descendants.h"
 
 #define FAILED 125
+#define FIRST_KILL_PAUSE_MS 8
+#define LONGEST_KILL_PAUSE_MS 256
 
 static bool is_init(void) { return getpid() == 1; }
 
@@ -60,16 +63,25 @@ void keeper_prepare(void) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
+void keeper_follow_guard(void) { prctl(PR_SET_PDEATHSIG, is_init() ? SIGKILL : SIGTERM); }
+
 void keeper_guard(pid_t keeper) {
   sigset_t signals = wanted_signals();
   int status = FAILED;
   close_stdio();
+  close(KEEPER_PLAN_FD);
   prctl(PR_SET_PDEATHSIG, SIGCONT); /* in case we are stopped when bridge dies */
   /* A keeper that is stopped is as bad as one that is dead. */
   while (waitpid(keeper, &status, WNOHANG | WUNTRACED) == 0 &&
          sigwaitinfo(&signals, NULL) != SIGTERM)
     continue;
   end_tree(status == 0 ? 0 : FAILED);
+}
+
+static void limit_descriptors(rlim_t count) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){count, limit.rlim_max});
 }
 
 static _Noreturn void become_command(const keeper_spec_t *spec, int report) {
@@ -85,6 +97,7 @@ static _Noreturn void become_command(const keeper_spec_t *spec, int report) {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
   close_range(STDERR_FILENO + 1, ~0U, 0);
+  if (spec->descriptor_limit > 0) limit_descriptors((rlim_t)spec->descriptor_limit);
   environ = spec->env; /* so that the command is looked for on its own PATH */
   execvp(spec->argv[0], spec->argv);
   int error = errno;
@@ -131,6 +144,7 @@ typedef struct {
   pid_t command;    /* 0 once it has been reaped */
   int64_t deadline; /* of the timeout, or of the grace; 0 for none */
   bool terminating;
+  int kill_pause_ms;
 } keeper_t;
 
 static void terminate(keeper_t *keeper, int signal) {
@@ -151,7 +165,9 @@ static int keep_time(keeper_t *keeper) {
   }
   if (!keeper->command) end_tree(0);
   descendants_signal(SIGKILL); /* the command's wait status is still to be reported */
-  return 10;
+  keeper->kill_pause_ms =
+      (int)size_min(2 * (size_t)keeper->kill_pause_ms + FIRST_KILL_PAUSE_MS, LONGEST_KILL_PAUSE_MS);
+  return keeper->kill_pause_ms;
 }
 
 static void read_signal(int signals) {
@@ -169,12 +185,12 @@ static void read_control(keeper_t *keeper) {
 void keeper_run(const keeper_spec_t *spec) {
   enum { CONTROL, SIGNALS, WATCHED, SOURCES };
   keeper_prepare();
-  prctl(PR_SET_PDEATHSIG, is_init() ? SIGKILL : SIGTERM);
   sigset_t signals = wanted_signals();
   struct pollfd sources[SOURCES] = {{KEEPER_CONTROL_FD, POLLIN, 0},
                                     {signalfd(-1, &signals, SFD_CLOEXEC), POLLIN, 0},
                                     {-1, POLLIN, 0}};
   if (sources[SIGNALS].fd < 0) fail(KEEPER_CONTROL_FD, "cannot watch for signals");
+  if (poll(&(struct pollfd){KEEPER_CONTROL_FD, POLLRDHUP, 0}, 1, 0) > 0) end_tree(0); /* too late */
   keeper_t keeper = {.spec = spec, .command = start_command(spec, &sources[WATCHED].fd)};
   if (spec->timeout_ms) keeper.deadline = now_ms() + spec->timeout_ms;
   close_stdio();

@@ -17,7 +17,8 @@ typedef struct {
   const char *cwd;
   int64_t timeout_ms; /* 0: none */
   int64_t grace_ms;
-  bool has_terminal; /* stdin is to become the controlling terminal */
+  int64_t descriptor_limit; /* 0: ours */
+  bool has_terminal;        /* stdin is to become the controlling terminal */
 
   void *context;
   /* Optional, in the command just before exec. Returns NULL or a problem. It may set `watched`. */
@@ -28,6 +29,9 @@ typedef struct {
 
 /* Call before the guard forks the keeper. */
 void keeper_prepare(void);
+
+/* Call in the keeper, as soon as it exists. */
+void keeper_follow_guard(void);
 
 _Noreturn void keeper_guard(pid_t keeper);
 _Noreturn void keeper_run(const keeper_spec_t *spec);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -14,6 +15,8 @@
 /* Time to read what dead processes left in a pipe. */
 #define LAST_OUTPUT_MS 1000
 #define LAST_REMOTE_OUTPUT_MS 30000
+/* Time for KILL to work. */
+#define PROOF_MS 5000
 
 static bool is_collecting(const launch_t *launch, int index) {
   return launch->has_output[index] && launch->outputs[index].stream &&
@@ -25,9 +28,22 @@ bool launch_is_over(const launch_t *launch) {
          !launch->terminal.splice && !launch->copying;
 }
 
+static void on_overdue(alarm_t *alarm) {
+  launch_t *launch = CONTAINER_OF(alarm, launch_t, proof_alarm);
+  launch->is_overdue = true;
+  loop_wake(launch->loop);
+}
+
+/* A link may stall for longer than that, and has deadlines of its own. */
+static void note_signal(launch_t *launch, int signal) {
+  if (!launch->sent_signal && !launch->is_remote)
+    alarm_set(launch->loop, &launch->proof_alarm, launch->grace_ms + PROOF_MS);
+  launch->sent_signal = signal;
+}
+
 static void send_signal(launch_t *launch, int signal) {
   if (!launch->control || launch->is_clear || launch->sent_signal == signal) return;
-  launch->sent_signal = signal;
+  note_signal(launch, signal);
   control_send(launch->control_fd, CONTROL_TERMINATE, signal, NULL, -1);
 }
 
@@ -77,11 +93,12 @@ static void on_output_end(void *owner) {
   loop_wake(launch->loop);
 }
 
-/* The keeper leaves at once if the command was the last; otherwise the rest get time to drain. */
+/* The keeper leaves at once if the command was the last; otherwise the rest get time to drain,
+ * unless the command was ended or killed. */
 static void on_command_exit(launch_t *launch, int status) {
   launch->exited = true;
   launch->status = status;
-  if (launch->sent_signal)
+  if (launch->sent_signal || WIFSIGNALED(status))
     send_signal(launch, SIGTERM); /* background jobs ignore SIGINT */
   else
     alarm_set(launch->loop, &launch->drain_alarm,
@@ -93,6 +110,8 @@ static void on_control_end(launch_t *launch) {
   launch->control = NULL;
   if (launch->guard) child_leave(launch->guard);
   launch->guard = NULL;
+  alarm_cancel(launch->loop, &launch->proof_alarm);
+  input_close(&launch->plan);
   input_close(&launch->input);
   bool is_patient = launch->is_remote && !launch->is_cancelled && !launch->timed_out;
   alarm_set(launch->loop, &launch->drain_alarm,
@@ -107,13 +126,14 @@ static void take_message(launch_t *launch, const control_message_t *message, int
     file_close(&passed);
   if (message->kind == CONTROL_STARTED) {
     launch->started = true;
+    input_close(&launch->plan);
     terminal_start(&launch->terminal);
   } else if (message->kind == CONTROL_FAILED && !launch->failure) {
     launch->failure = memory_copy(slice_of(message->text));
     launch->namespaces_refused = message->value;
   } else if (message->kind == CONTROL_TIMED_OUT) {
     launch->timed_out = true;
-    launch->sent_signal = SIGTERM;
+    note_signal(launch, SIGTERM);
   } else if (message->kind == CONTROL_EXITED) {
     on_command_exit(launch, message->value);
   } else if (message->kind == CONTROL_CLEAR) {
@@ -175,7 +195,7 @@ static int start_guard(launch_t *launch, const launch_spec_t *spec) {
   SCOPED_FD output = open_stdio(launch, spec, 1, terminal);
   SCOPED_FD errors = open_stdio(launch, spec, 2, terminal);
   SCOPED_FD control = open_control(launch);
-  SCOPED_FD plan = file_in_memory(spec->plan); /* argv is there for every user to read */
+  SCOPED_FD plan = input_open(&launch->plan, launch->loop); /* every user can read an argv */
   child_spec_t guard = {.program = spec->guest,
                         .argv = (char *[]){"bridge-guest", "keep", NULL},
                         .env = (char *[]){NULL},
@@ -227,6 +247,7 @@ int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **result) {
   launch->loop = loop;
   launch->grace_ms = spec->grace_ms;
   launch->drain_alarm.ring = on_drained;
+  launch->proof_alarm.ring = on_overdue;
   launch->is_remote = !spec->guest;
   int error = (spec->guest ? start_guard : open_remote_ends)(launch, spec);
   if (error) {
@@ -240,9 +261,11 @@ int launch_start(loop_t *loop, const launch_spec_t *spec, launch_t **result) {
 void launch_close(launch_t *launch) {
   poller_close(launch->copying);
   poller_close(launch->control);
+  input_close(&launch->plan);
   rouse_guard(launch);
   if (launch->guard) child_leave(launch->guard);
   alarm_cancel(launch->loop, &launch->drain_alarm);
+  alarm_cancel(launch->loop, &launch->proof_alarm);
   input_close(&launch->input);
   terminal_close(&launch->terminal);
   for (int i = 0; i < 2; i++)

@@ -15,7 +15,6 @@ typedef struct {
   /* NULL: the keeper is elsewhere. `descriptors` then holds what it would have been given: stdin,
    * stdout, stderr and control, with -1 for an output that is the terminal on stdin. */
   const char *guest;
-  slice_t plan; /* see main/launcher.c */
   stdio_t stdio[3];
   output_spec_t outputs[2];
   bool has_terminal; /* in place of those inherited descriptors that are terminals */
@@ -29,12 +28,13 @@ typedef struct {
   poller_t *control; /* NULL once the guard and the keeper have both gone */
   int control_fd;
   int sent_signal; /* the latest that the keeper was asked for, or 0 */
+  input_t plan;    /* for the caller to write, if the keeper is here; see main/launcher.c */
   input_t input;
   output_t outputs[2];
   bool has_output[2];
   terminal_t terminal;
   uint64_t grace_ms;
-  alarm_t drain_alarm;
+  alarm_t drain_alarm, proof_alarm;
 
   /* The doors' listening sockets, or a remote keeper's ends, until they are taken. */
   int descriptors[MAX_LAUNCH_DESCRIPTORS];
@@ -42,9 +42,10 @@ typedef struct {
   poller_t *copying; /* while a remote launch's inherited outputs are being written */
   bool is_remote, is_cancelled;
   bool started, exited, timed_out;
-  bool is_clear; /* there is proof that nothing is left */
-  int status;    /* the command's wait status */
-  char *failure; /* why it did not start */
+  bool is_clear;   /* there is proof that nothing is left */
+  bool is_overdue; /* KILL has had its time to bring that proof */
+  int status;      /* the command's wait status */
+  char *failure;   /* why it did not start */
   bool namespaces_refused;
 } launch_t;
 

@@ -141,7 +141,11 @@ function Agent:reload()
   end
   local problems = {}
   for _, door in ipairs(self.doors) do
-    problems[#problems + 1] = select(2, loader.reload(door))
+    local reloaded, problem = loader.reload(door)
+    problems[#problems + 1] = problem
+    if reloaded then -- it may have new secrets
+      table.insert(self.sandbox.policies, door.policy)
+    end
   end
   return #problems == 0 or nil, problems[1] and table.concat(problems, "; ")
 end

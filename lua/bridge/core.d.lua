@@ -161,6 +161,7 @@ core.confine = {}
 ---@field over boolean
 ---@field clear boolean there is proof that nothing is left
 ---@field timed_out boolean
+---@field overdue boolean KILL has had its time, and there is still no proof
 ---@field namespaces_refused boolean
 ---@field writing boolean
 ---@field write_error? string
@@ -170,6 +171,7 @@ core.confine = {}
 
 ---@class bridge.core.Launch
 ---@field status fun(self: bridge.core.Launch): bridge.core.LaunchStatus
+---@field write_plan fun(self: bridge.core.Launch, words: string)
 ---@field take_descriptors fun(self: bridge.core.Launch): integer[]
 ---@field terminate fun(self: bridge.core.Launch, signal: integer)
 ---@field resize fun(self: bridge.core.Launch)
@@ -213,6 +215,7 @@ core.upstream = {}
 ---@field kind fun(path: string): "file"|"folder"|"other"|nil, any, any then its mode and owner
 ---@field list_folder fun(path: string): string[]?, string?
 ---@field listen_unix fun(path: string): integer?, string?
+---@field lock_folder fun(path: string): integer?, string?, string? a descriptor that holds the lock
 ---@field make_file fun(path: string): true?, string?
 ---@field read_link fun(path: string): string?, string?
 ---@field shipped_policies fun(): string[]
@@ -222,6 +225,8 @@ core.upstream = {}
 ---@field make_folder fun(path: string, mode: integer): true?, string?
 ---@field own_file fun(): string
 ---@field pid fun(): integer
+---@field raise_descriptor_limit fun(): integer? the former one, if it was lower
+---@field user_descriptor_limit? integer set by whoever has raised ours; commands get this one
 ---@field read_file fun(path: string, limit: integer, follows_links: boolean): string?, string?, string?
 ---@field real_path fun(path: string): string?, string?, string?
 ---@field remove_tree fun(path: string): true?, string?

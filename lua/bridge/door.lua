@@ -1,11 +1,11 @@
 -- A door is one API as an agent sees it: a URL and a token, with a relay behind them and, unless
 -- the transport is direct, a gateway process in between.
 
+local Scratch = require "bridge.scratch"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
 local find_guest = require "bridge.guest"
 local host = require "bridge.host"
-local temporary = require "bridge.temporary"
 local wait = require "bridge.wait"
 
 local GATEWAY_START_SECONDS = 10
@@ -35,7 +35,7 @@ local MODES = { http2 = "http2_v1", queue = "queue_v1" }
 ---@field package forwarder? bridge.core.Proxy
 ---@field gateway? bridge.core.Process
 ---@field package lifeline? integer a queue gateway's stdin, whose end tells it that we are gone
----@field package temporary? string
+---@field package scratch? bridge.Scratch
 local Door = {}
 Door.__index = Door
 
@@ -157,11 +157,12 @@ function transports.queue(door, options)
   local problem
   if not folder then
     -- Nobody can come back to this queue, so its journal need not outlive it.
-    door.temporary, problem = temporary.make()
-    if not door.temporary then
+    door.scratch = Scratch.new()
+    folder, problem = door.scratch:folder()
+    if not folder then
       return nil, problem
     end
-    folder, state = door.temporary .. "/queue", door.temporary .. "/state"
+    folder, state = folder .. "/queue", folder .. "/state"
   end
   local queue
   queue, problem = host.serve_queue(door.relay, folder, state)
@@ -257,8 +258,8 @@ function Door:close()
   if self.forwarder then
     self.forwarder:close()
   end
-  if self.temporary then
-    temporary.remove(self.temporary)
+  if self.scratch then
+    self.scratch:remove()
   end
 end
 

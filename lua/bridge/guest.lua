@@ -2,10 +2,11 @@
 
 local core = require "bridge.core"
 
+local folder = assert(core.system.real_path(core.system.own_file())):match "^(.*)/"
+
 ---@return string?
 ---@return string? error
 return function()
-  local folder = assert(core.system.real_path(core.system.own_file())):match "^(.*)/"
   local path = folder .. "/bridge-guest"
   if core.system.kind(path) ~= "file" then
     return nil, path .. " is missing; install bridge again"

@@ -64,6 +64,42 @@ Launch.spec_fields = {
   grace = expect.seconds,
 }
 
+---@param spec bridge.LaunchSpec
+---@param scratch bridge.Scratch
+---@return bridge.Job? job with no variables
+---@return string? error
+local function new_job(spec, scratch)
+  local stdin = spec.stdin or spec.terminal and "inherit" or "closed"
+  local folder, problem = "", nil ---@type string?, string?
+  for _, output in pairs { spec.stdout, spec.stderr } do
+    if type(output) == "table" and output.spill then
+      folder, problem = scratch:folder()
+    end
+  end
+  return folder and {
+    argv = spec.argv,
+    env = {},
+    stdin = type(stdin) == "string" and stdin or "pipe",
+    stdout = stdio.describe_output(spec.stdout, folder),
+    stderr = stdio.describe_output(spec.stderr, folder),
+    terminal = spec.terminal == true and stdin == "inherit" and core.launch.has_terminal(),
+    timeout_ms = math.ceil((spec.timeout or 0) * 1000),
+    grace_ms = math.ceil((spec.grace or DEFAULT_GRACE_SECONDS) * 1000),
+  },
+    problem
+end
+
+---Promises that the sandbox will have this one launch and no other, so that its provider can get
+---ready for it while the policies load.
+---@param sandbox bridge.Sandbox
+---@param spec bridge.LaunchSpec
+function Launch.foresee(sandbox, spec)
+  local job = sandbox.place.foresee and new_job(spec, sandbox.scratch)
+  if job then
+    sandbox.place:foresee(job)
+  end
+end
+
 ---@param agent bridge.Agent
 ---@param spec bridge.LaunchSpec
 ---@param variables table<string, string|false>
@@ -71,25 +107,17 @@ Launch.spec_fields = {
 ---@return string? error
 ---@return bridge.Fault?
 function Launch.start(agent, spec, variables)
-  local stdin = spec.stdin or spec.terminal and "inherit" or "closed"
-  ---@type bridge.Job
-  local job = {
-    argv = spec.argv,
-    cwd = spec.cwd or agent.spec.cwd,
-    env = variables,
-    stdin = type(stdin) == "string" and stdin or "pipe",
-    stdout = stdio.describe_output(spec.stdout, agent.sandbox.scratch),
-    stderr = stdio.describe_output(spec.stderr, agent.sandbox.scratch),
-    terminal = spec.terminal == true and stdin == "inherit" and core.launch.has_terminal(),
-    timeout_ms = math.ceil((spec.timeout or 0) * 1000),
-    grace_ms = math.ceil((spec.grace or DEFAULT_GRACE_SECONDS) * 1000),
-  }
+  local job, failure = new_job(spec, agent.sandbox.scratch)
+  if not job then
+    return nil, failure, "host"
+  end
+  job.cwd, job.env = spec.cwd or agent.spec.cwd, variables
   local running, problem, fault = agent.sandbox.place:start(agent, job)
   if not running then
     return nil, problem, fault
   end
   local launch = setmetatable({ agent = agent, job = job, running = running }, Launch)
-  launch.stdin = stdio.open_input(running.process, stdin)
+  launch.stdin = stdio.open_input(running.process, spec.stdin or job.stdin)
   launch.stdout = stdio.open_output(running.process, 1, job.stdout)
   launch.stderr = stdio.open_output(running.process, 2, job.stderr)
   agent.launches[launch] = true
@@ -122,6 +150,18 @@ function Launch:settle()
   return status.over and status or nil
 end
 
+---Whether there is no more to wait for: it is over, or KILL has failed to end it.
+---@return boolean
+function Launch:has_concluded()
+  return self:settle() ~= nil or self.running.process:status().overdue
+end
+
+---@param launch bridge.Launch
+---@return string
+local function survivors(launch)
+  return launch.job.argv[1] .. " has processes that KILL has not ended"
+end
+
 ---Waits until the command and all that it started have ended. Running out of time ends nothing.
 ---@param seconds? number by default, as long as the launch's own timeout allows
 ---@return bridge.Outcome?
@@ -130,11 +170,15 @@ function Launch:wait(seconds)
   local job = self.job
   local longest = job.timeout_ms > 0 and (job.timeout_ms + 2 * job.grace_ms) / 1000 + PROOF_SECONDS
     or math.huge
-  local status = wait(expect.deadline(seconds, longest), function()
-    return self:settle()
+  if self.running.process:status().overdue then
+    core.loop.wait(0) -- proof may have come since
+  end
+  local has_concluded = wait(expect.deadline(seconds, longest), function()
+    return self:has_concluded()
   end)
+  local status = self:settle()
   if not status then
-    return nil, "timeout"
+    return nil, has_concluded and survivors(self) or "timeout"
   end
   self.agent.unreported[self] = nil
   if self.failure then
@@ -157,8 +201,7 @@ end
 function Launch:terminate()
   self:signal_end()
   local outcome, problem = self:wait(self.job.grace_ms / 1000 + PROOF_SECONDS)
-  return outcome,
-    problem == "timeout" and self.job.argv[1] .. " has processes that KILL has not ended" or problem
+  return outcome, problem == "timeout" and survivors(self) or problem
 end
 
 ---Passes a change in the size of the user's terminal on to the command's.

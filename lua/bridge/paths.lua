@@ -32,6 +32,9 @@ end
 ---@return string real
 ---@return string[] links the real paths of the links that were followed
 function paths.resolve(path)
+  if core.system.real_path(path) == path then
+    return path, {}
+  end
   local real = path:find "^/" and "/" or core.system.real_path "." or "/proc/self/cwd"
   local links, rest = {}, path
   while rest:find "[^/]" do

@@ -1,9 +1,9 @@
 -- A sandbox: a place from a provider, and the agents in it.
 
 local Agent = require "bridge.agent"
+local Scratch = require "bridge.scratch"
 local expect = require "bridge.expect"
 local lease_config = require "bridge.providers.e2b.config"
-local temporary = require "bridge.temporary"
 
 ---@class bridge.SandboxSpec: bridge.LeaseOptions
 ---@field lease? string an E2B sandbox to use, instead of a new one
@@ -31,15 +31,17 @@ local temporary = require "bridge.temporary"
 ---@field failure? fun(self: bridge.Place): string? why the whole place is lost
 ---@field sync? fun(self: bridge.Place, file: string, remote: string): boolean?, string?
 ---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
+---@field foresee? fun(self: bridge.Place, job: bridge.Job) the only one; its `env` is not known yet
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
 ---@field release_if_killed? fun(self: bridge.Place, program: string)
+---@field abandon? fun(self: bridge.Place) ends every launch, with no proof
 ---@field close? fun(self: bridge.Place): string? what failed
 
 ---@class bridge.Sandbox
 ---@field place bridge.Place
 ---@field spec bridge.SandboxSpec
----@field scratch string a private folder that goes with the sandbox
+---@field scratch bridge.Scratch
 ---@field agents table<string, bridge.Agent> those not released, by name
 ---@field policies bridge.Policy[] of every agent so far
 ---@field closing boolean
@@ -92,14 +94,10 @@ function Sandbox.open(spec)
   if provider == "shell" and not spec.via then
     return nil, 'the sandbox "shell" needs a via', "spec"
   end
-  local scratch, problem = temporary.make()
-  if not scratch then
-    return nil, problem, "host"
-  end
-  local place, fault
-  place, problem, fault = require("bridge.providers." .. provider).open(spec, scratch)
+  local scratch = Scratch.new()
+  local place, problem, fault = require("bridge.providers." .. provider).open(spec, scratch)
   if not place then
-    temporary.remove(scratch)
+    scratch:remove()
     return nil, problem, fault
   end
   local sandbox = setmetatable({
@@ -162,11 +160,18 @@ function Sandbox:close()
   for _, agent in pairs(self.agents) do
     problems[#problems + 1] = select(2, agent:release())
   end
+  -- A far side may withhold its proof for ever. Cutting it off is all that is left.
+  if next(self.agents) and self.place.abandon then
+    self.place:abandon()
+    for _, agent in pairs(self.agents) do
+      agent:release() -- its failure has been reported
+    end
+  end
   if not next(self.agents) then
     if self.place.close then
       problems[#problems + 1] = self.place:close()
     end
-    problems[#problems + 1] = select(2, temporary.remove(self.scratch))
+    problems[#problems + 1] = self.scratch:remove()
   end
   if #problems > 0 then
     return nil, table.concat(problems, "; ")
@@ -175,10 +180,5 @@ function Sandbox:close()
 end
 
 Sandbox.__close = Sandbox.close
-
----Its launches were made later, so they have been collected, and thereby killed, by now.
-function Sandbox:__gc()
-  temporary.remove(self.scratch)
-end
 
 return Sandbox

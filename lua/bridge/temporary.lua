@@ -20,11 +20,17 @@ function temporary.parent()
   return paths.join(temporary.shared(), "bridge-" .. core.system.user())
 end
 
+---@return string
+function temporary.new_name()
+  return core.system.token():gsub("%W", ""):sub(1, 12)
+end
+
+---@param suffix? string of its name
 ---@return string?
 ---@return string? error
-function temporary.make()
+function temporary.make(suffix)
   local parent = temporary.parent()
-  local path = parent .. "/" .. core.system.token():gsub("%W", ""):sub(1, 12)
+  local path = parent .. "/" .. temporary.new_name() .. (suffix or "")
   local made, problem
   for _ = 1, 3 do -- another run may remove the parent just as we make it
     if not made then

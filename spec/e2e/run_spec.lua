@@ -55,6 +55,8 @@ describe("bridge run", function()
       ["--timout"] = { "--timout", "1" },
       ["nowhere"] = { "--cwd", "nowhere" },
       ["absent.lua"] = { "--policy", "absent.lua" },
+      ['did you mean "heartbeat.lua"'] = { "--policy", "hartbeat.lua" },
+      ["--upstream needs --policy"] = { "--upstream", "http://127.0.0.1:9" },
       ["a policy's secret"] = { "--env", "PAPERCLIP_API_KEY", table.unpack(HEARTBEAT) },
       ["--queue needs"] = { "--queue", "q", "--transport", "http2", table.unpack(HEARTBEAT) },
       ["--cwd"] = { "--cwd", "" },
@@ -83,7 +85,10 @@ describe("bridge run", function()
   end)
 
   it("exits 125 if it has nowhere to keep its temporary files", function()
-    local run = stage:run(shell "echo started", { env = { TMPDIR = "/dev/null" } })
+    local run = stage:run(
+      shell("echo started", { "--transport", "queue" }, HEARTBEAT),
+      { env = { TMPDIR = "/dev/null" } }
+    )
     assert.same({ 125, "" }, { run.code, run.stdout })
     assert.matches("TMPDIR", run.stderr)
   end)

@@ -24,6 +24,8 @@ local function dispatch(words)
     return 0
   elseif not core.upstream and command.name ~= "gateway" then
     exit.with(exit.USAGE, 'bridge-guest has only the command "gateway"')
+  elseif command.name ~= "confine" then -- which becomes its command
+    core.system.user_descriptor_limit = core.system.raise_descriptor_limit()
   end
   return require("bridge.cli." .. command.name)(given)
 end

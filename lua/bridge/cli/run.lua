@@ -1,3 +1,4 @@
+local Launch = require "bridge.launch"
 local Observation = require "bridge.cli.observation"
 local arguments = require "bridge.cli.arguments"
 local background = require "bridge.background"
@@ -11,6 +12,7 @@ local service = require "bridge.cli.service"
 local wait = require "bridge.wait"
 
 local TIMED_OUT = 124
+local START_PATIENCE_SECONDS = 0.5
 
 ---@param given bridge.Arguments
 ---@param loaded bridge.Policy[]
@@ -35,9 +37,9 @@ end
 ---@param cwd string?
 ---@return table<string, true>
 local function find_shadows(cwd)
-  local found = {}
-  for _, name in ipairs(core.system.shipped_policies()) do
-    for _, folder in ipairs { (paths.resolve "."), (paths.resolve(cwd or ".")) } do
+  local found, names = {}, core.system.shipped_policies()
+  for folder in pairs { [paths.resolve "."] = true, [paths.resolve(cwd or ".")] = true } do
+    for _, name in ipairs(names) do
       for _, path in ipairs { paths.join(folder, name), paths.join(folder, name:sub(1, -5)) } do
         found[path] = core.system.kind(path) == "file" or nil
       end
@@ -57,7 +59,7 @@ local function supervise(launch, doors, signals)
     if resized:take() then
       launch:resize()
     end
-    return launch:settle() or signals:handle(doors) or doors:failure()
+    return launch:has_concluded() or signals:handle(doors) or doors:failure()
   end)
   if math.type(reason) then
     launch:signal_end(reason --[[@as integer]])
@@ -65,17 +67,32 @@ local function supervise(launch, doors, signals)
   return type(reason) == "string" and reason or nil
 end
 
----A chore for the time that it takes to reach a far side, which may be long.
+---The command may be running before we hear of it, and is then owed the signal and its grace. So
+---the start gets a moment to finish.
 ---@param signals bridge.Signals
 ---@return number
 local function give_up_on_signal(signals)
-  for number, trap in pairs(signals.stops) do
-    if trap:take() then
-      background.chores[signals] = nil
-      exit.with(128 + number, "stopped before the far side was ready")
-    end
+  local stop = signals:asks_to_stop()
+  local left = stop and signals.stopped_at + START_PATIENCE_SECONDS - core.loop.clock()
+  if left and left <= 0 then
+    background.chores[signals] = nil
+    exit.with(128 + stop, "stopped before the sandbox was ready")
   end
-  return math.huge
+  return left or math.huge
+end
+
+---Runs a step of the start-up that may take long.
+---@generic T
+---@param signals bridge.Signals
+---@param step fun(): T?, string?, bridge.Fault?
+---@return fun(): T
+local function interruptible(signals, step)
+  return function()
+    background.chores[signals] = give_up_on_signal
+    local result, problem, fault = step()
+    background.chores[signals] = nil
+    return exit.unless_fault(result, problem, fault)
+  end
 end
 
 ---@param given bridge.Arguments
@@ -106,30 +123,39 @@ end
 ---@return integer
 return function(given)
   exit.unless(exit.USAGE, given[1], 'run needs a command after "--"')
-  local timeout, grace = arguments.duration(given, "timeout"), arguments.duration(given, "grace")
+  exit.unless(exit.USAGE, given.policy[1] or not given.upstream, "--upstream needs --policy")
+  ---@type bridge.LaunchSpec
+  local command = {
+    argv = table.move(given, 1, #given, 1, {}),
+    terminal = true,
+    timeout = arguments.duration(given, "timeout"),
+    grace = arguments.duration(given, "grace"),
+  }
   local observation <close> = Observation.start("run", given)
   local signals = service.trap_signals(observation)
   local box <close> = observation:step("sandbox", function()
     return open_sandbox(given)
   end)
+  Launch.foresee(box, command)
   if box.place.release_if_killed then
     box.place:release_if_killed(assert(core.system.real_path(core.system.own_file())))
   end
   observation:open_audit()
   local vars = policies.vars(given)
-  background.chores[signals] = given.via and give_up_on_signal
-  local agent = observation:step("doors", function()
-    return exit.unless_fault(box:admit {
-      policy = given.policy,
-      vars = vars,
-      upstream = given.upstream,
-      transport = given.transport,
-      queue = given.queue,
-    })
-  end)
-  background.chores[signals] = nil
+  local agent = observation:step(
+    "doors",
+    interruptible(signals, function()
+      return box:admit {
+        policy = given.policy,
+        vars = vars,
+        upstream = given.upstream,
+        transport = given.transport,
+        queue = given.queue,
+      }
+    end)
+  )
   policies.note_surprises(agent.policies, vars)
-  local variables = explicit_variables(given, agent.policies)
+  command.env = explicit_variables(given, agent.policies)
   local stop = signals:handle(agent.doors)
   if stop then
     return 128 + stop
@@ -137,12 +163,12 @@ return function(given)
   service.announce(given["ready-file"], agent.doors[1])
 
   local shadows = find_shadows(given.cwd)
-  local argv = table.move(given, 1, #given, 1, {})
-  local launch = observation:step("launch", function()
-    return exit.unless_fault(
-      agent:launch { argv = argv, env = variables, terminal = true, timeout = timeout, grace = grace }
-    )
-  end)
+  local launch = observation:step(
+    "launch",
+    interruptible(signals, function()
+      return agent:launch(command)
+    end)
+  )
   observation.startup:finish()
   local failure = supervise(launch, agent.doors, signals)
   local outcome = exit.unless(exit.FAILED, launch:terminate())

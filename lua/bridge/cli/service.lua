@@ -9,6 +9,8 @@ local service = {}
 ---@class bridge.Signals
 ---@field observation? bridge.Observation
 ---@field hang_up bridge.core.Trap
+---@field stop? integer the first signal that has asked for one
+---@field stopped_at? number
 ---@field stops table<integer, bridge.core.Trap>
 local Signals = {}
 Signals.__index = Signals
@@ -26,6 +28,16 @@ function service.trap_signals(observation)
   return service.signals
 end
 
+---@return integer? signal
+function Signals:asks_to_stop()
+  for number, trap in pairs(self.stops) do
+    if trap:take() and not self.stop then
+      self.stop, self.stopped_at = number, core.loop.clock()
+    end
+  end
+  return self.stop
+end
+
 ---Reloads on SIGHUP, and returns the number of any signal that asks for a stop.
 ---@param holders bridge.PolicyHolder[]|bridge.Doors
 ---@return integer?
@@ -39,11 +51,7 @@ function Signals:handle(holders)
       policies.reload(holder)
     end
   end
-  for number, trap in pairs(self.stops) do
-    if trap:take() then
-      return number
-    end
-  end
+  return self:asks_to_stop()
 end
 
 ---@param path string?

@@ -8,71 +8,115 @@ local keeper = {}
 
 local START_SECONDS = 45
 
+---@param words (string|integer)[]
+---@return string
+local function encode(words)
+  return table.concat(words, "\0") .. "\0"
+end
+
+---The end of every plan.
 ---@param job bridge.Job
 ---@param cwd string
----@param confinement string[] more words of the plan
+---@param defaults table<string, string> for variables that the job neither sets nor unsets
 ---@return string
-function keeper.write_plan(job, cwd, confinement)
-  local words = {
-    "cwd",
-    cwd,
-    "grace",
-    job.grace_ms,
-    "timeout",
-    job.timeout_ms,
-    job.terminal and "terminal" or nil,
-  }
+local function describe_command(job, cwd, defaults)
+  local words = { "cwd", cwd, "grace", job.grace_ms, "timeout", job.timeout_ms }
+  words[#words + 1] = job.terminal and "terminal" or nil
   for _, word in ipairs(job.argv) do
     words[#words + 1] = "arg\0" .. word
   end
-  for name, value in pairs(job.env) do
-    words[#words + 1] = value and ("env\0%s=%s"):format(name, value) or nil
+  for name, value in pairs(defaults) do
+    words[#words + 1] = job.env[name] == nil and "env\0" .. name .. "=" .. value or nil
   end
-  return table.concat(table.move(confinement, 1, #confinement, #words + 1, words), "\0") .. "\0"
+  for name, value in pairs(job.env) do
+    words[#words + 1] = value and "env\0" .. name .. "=" .. value or nil
+  end
+  words[#words + 1] = "start"
+  return encode(words)
 end
 
----Closes the launch if it fails to start.
+---The whole plan, for a keeper elsewhere that confines nothing.
+---@param job bridge.Job
+---@param cwd string
+---@return string
+function keeper.write_plan(job, cwd)
+  return encode { "tier", "none" } .. describe_command(job, cwd, {})
+end
+
+---Closes the launch if it fails to start, or if an error ends the wait.
 ---@param process bridge.core.Launch
 ---@return bridge.core.Launch?
 ---@return string? error
 ---@return bridge.Fault|"namespaces"|nil fault the last if the host refuses them
 function keeper.await_start(process)
-  local status = wait(START_SECONDS, function()
+  local status
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      if not (status and status.started) then
+        process:close()
+      end
+    end,
+  })
+  status = wait(START_SECONDS, function()
     local now = process:status()
     return (now.started or now.over) and now
   end) or { failure = "the sandbox did not start within 45 s" }
   if status.started then
     return process
   end
-  process:close()
   return nil,
     status.failure or "the keeper ended before it started the command",
     status.namespaces_refused and "namespaces" or "host"
 end
 
----On this machine.
----@param job bridge.Job
----@param cwd string
----@param confinement string[]
+---Starts a keeper on this machine. It acts on the first words of its plan, and waits for the rest.
+---@param job bridge.Job only its stdio and grace count yet
+---@param words string[]
 ---@return bridge.core.Launch?
 ---@return string? error
----@return bridge.Fault|"namespaces"|nil fault
-function keeper.start(job, cwd, confinement)
+---@return bridge.Fault?
+function keeper.spawn(job, words)
   local guest, problem = find_guest()
   if not guest then
     return nil, problem, "host"
   end
-  local spec = setmetatable(
-    { guest = guest, plan = keeper.write_plan(job, cwd, confinement) },
-    { __index = job }
-  )
   local process, name
-  process, problem, name = core.launch.start(spec)
+  process, problem, name = core.launch.start(setmetatable({ guest = guest }, { __index = job }))
   if name == "EISDIR" then
     return nil, "stdin, stdout or stderr is a folder, which would lead out of the sandbox", "spec"
   elseif not process then
     return nil, ("cannot start %s: %s"):format(guest, problem), "host"
   end
+  process:write_plan(encode(words))
+  return process
+end
+
+---@class bridge.Confinement
+---@field words string[] of the plan
+---@field spawned? bridge.core.Launch a keeper that has had the words before those
+---@field variables? table<string, string> for those that the job neither sets nor unsets
+
+---On this machine.
+---@param job bridge.Job
+---@param cwd string
+---@param confinement bridge.Confinement
+---@return bridge.core.Launch?
+---@return string? error
+---@return bridge.Fault|"namespaces"|nil fault
+function keeper.start(job, cwd, confinement)
+  local process, problem, fault = confinement.spawned, nil, nil
+  if process then
+    process:write_plan(encode(confinement.words))
+  else
+    process, problem, fault = keeper.spawn(job, confinement.words)
+  end
+  if not process then
+    return nil, problem, fault
+  end
+  if core.system.user_descriptor_limit then
+    process:write_plan(encode { "descriptors", core.system.user_descriptor_limit })
+  end
+  process:write_plan(describe_command(job, cwd, confinement.variables or {}))
   return keeper.await_start(process)
 end
 

@@ -52,7 +52,7 @@ function Place:start(_, job)
   if core.system.kind(cwd) ~= "folder" then
     return nil, ("cannot work in %s: it is not a folder"):format(cwd), "spec"
   end
-  local process, problem, fault = keeper.start(job, cwd, {})
+  local process, problem, fault = keeper.start(job, cwd, { words = { "tier", "none" } })
   return process and { process = process }, problem, fault --[[@as bridge.Fault?]]
 end
 

@@ -8,6 +8,7 @@ local paths = require "bridge.paths"
 local plan = require "bridge.providers.local.plan"
 local keeper = require "bridge.providers.keeper"
 local suggest = require "bridge.suggest"
+local temporary = require "bridge.temporary"
 
 local PRIVATE = tonumber("700", 8)
 
@@ -18,12 +19,13 @@ local PRIVATE = tonumber("700", 8)
 
 ---@class bridge.Confined: bridge.Place
 ---@field cwd string
----@field scratch string
+---@field scratch bridge.Scratch
 ---@field tenants bridge.Tenants
 ---@field waived table<string, true>
 ---@field proxy? bridge.Opening
 ---@field running integer
 ---@field tier? "namespaces"|"landlock" once a launch has shown which
+---@field foreseen? { process: bridge.core.Launch, settled: table<string, true> } the only launch
 ---@field refusal? string why not namespaces
 local Place = {}
 Place.__index = Place
@@ -48,7 +50,7 @@ local function open_proxy(hosts)
 end
 
 ---@param spec bridge.SandboxSpec
----@param scratch string
+---@param scratch bridge.Scratch
 ---@return bridge.Place?
 ---@return string? error
 ---@return bridge.Fault?
@@ -65,6 +67,13 @@ function Place.open(spec, scratch)
   local reach, cwd = Reach.from_spec(spec)
   if not reach then
     return nil, cwd, "spec"
+  end
+  -- An empty parent would be removed by the next run to end, and its cover would go with it.
+  if reach:shows(temporary.parent()) then
+    local folder, problem = scratch:folder()
+    if not folder then
+      return nil, problem, "host"
+    end
   end
   local tenants, refusal = Tenants.new(reach, spec)
   if not tenants then
@@ -87,9 +96,12 @@ function Place.open(spec, scratch)
   return (setmetatable(place, Place))
 end
 
----@return string
-function Place:new_scratch_name()
-  return ("%s/%s"):format(self.scratch, core.system.token():gsub("%W", ""):sub(1, 8))
+---If this fails, it fails again when the launch starts, and is reported then.
+---@param job bridge.Job
+function Place:foresee(job)
+  local words, settled = plan.begin_namespaces(self.tenants.shared)
+  local process = keeper.spawn(job, words)
+  self.foreseen = process and { process = process, settled = settled }
 end
 
 ---@param agent bridge.Agent
@@ -106,8 +118,15 @@ function Place:admit(agent)
   for _, policy in ipairs(self.tier and agent.policies or {}) do
     problem = problem or self.tenants:check_late_policy(policy)
   end
-  problem = problem
-    or self.tenants:admit(agent, agent.spec.home or self:new_scratch_name(), self.running > 0)
+  -- The only launch can have its home in its own /tmp, and then nothing is written to disk.
+  local home, failure = agent.spec.home, nil
+  if not home and (not self.foreseen or self.tenants.shared:shows "/tmp") then
+    home, failure = self.scratch:new_path()
+  end
+  if failure then
+    return nil, failure, "host"
+  end
+  problem = problem or self.tenants:admit(agent, home, self.running > 0)
   return not problem or nil, problem, problem and "spec"
 end
 
@@ -134,7 +153,11 @@ function Place:check_reload(policy)
       return ("%s lies where the agent can write, so it is not reloaded; move it out"):format(path)
     end
   end
-  return Tenants.check_policy(reach, policy)
+  local problem = Tenants.check_policy(reach, policy)
+  if not problem then
+    self.tenants:add_policy(policy)
+  end
+  return problem
 end
 
 ---@param place bridge.Confined
@@ -161,13 +184,31 @@ end
 ---@return string? error
 ---@return string? fault
 local function start_in_namespaces(place, agent, job, cwd)
-  local words = plan.for_namespaces(place.tenants:reach_of(agent.home), job, cwd)
+  local reach, foreseen = place.tenants:reach_of(agent.home), place.foreseen
+  local words, settled = {}, foreseen and foreseen.settled
+  if not settled then
+    words, settled = plan.begin_namespaces(reach)
+  end
+  local home = not agent.home and "/tmp/home-" .. temporary.new_name() or nil
+  plan.finish_namespaces(words, settled, reach, job, cwd, home)
   local openings = add_openings(place, agent, words)
-  local process, problem, fault = keeper.start(job, cwd, words)
+  place.foreseen = nil
+  local process, problem, fault = keeper.start(job, cwd, {
+    words = words,
+    variables = { HOME = home },
+    spawned = foreseen and foreseen.process,
+  })
   if not process then
     return nil, problem, fault
   end
   local fds = process:take_descriptors()
+  if #fds ~= #openings then -- the kernel drops those that we have no room for
+    process:close()
+    for _, fd in ipairs(fds) do
+      core.system.close(fd)
+    end
+    return nil, "cannot take the sandbox's doors: too many open files", "host"
+  end
   for index, fd in ipairs(fds) do
     assert(openings[index].server:serve_listener(fd))
   end
@@ -216,18 +257,26 @@ local function start_under_landlock(place, agent, job, cwd)
     assert(core.confine.forbid_dumps())
   end
   -- There is no private /tmp without a mount.
-  local temporary = place:new_scratch_name()
-  core.system.make_folder(temporary, PRIVATE)
-  reach.marks[temporary] = "write"
+  local folder, failure = place.scratch:new_path()
+  if not folder then
+    return nil, failure, "host"
+  end
   -- git gives up on an /etc/gitconfig that it can see and cannot read.
-  for name, value in pairs { TMPDIR = temporary, GIT_CONFIG_NOSYSTEM = "1" } do
-    job.env[name] = job.env[name] == nil and value or job.env[name]
+  local variables = { TMPDIR = folder .. "/tmp", GIT_CONFIG_NOSYSTEM = "1" }
+  variables.HOME = not agent.home and folder .. "/home" or nil
+  for _, path in ipairs { variables.TMPDIR, variables.HOME } do
+    core.system.make_folder(path, PRIVATE)
+    reach.marks[path] = "write"
   end
   local words = plan.for_landlock(reach, job, cwd)
   add_openings(place, agent, words)
-  local process, failure, fault = keeper.start(job, cwd, words)
+  local process, fault
+  process, failure, fault = keeper.start(job, cwd, { words = words, variables = variables })
+  if failure and failure:find "^cannot hold the guarantee" then
+    failure = failure .. '; run "bridge doctor" for the fix'
+  end
   local function on_over()
-    core.system.remove_tree(temporary)
+    core.system.remove_tree(folder)
   end
   return process and { process = process, on_over = on_over }, failure, fault
 end
@@ -293,6 +342,9 @@ function Place:explain_exit(job, code)
 end
 
 function Place:close()
+  if self.foreseen then
+    self.foreseen.process:close()
+  end
   if self.proxy then
     self.proxy.server:close()
   end

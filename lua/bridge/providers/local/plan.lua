@@ -28,9 +28,9 @@ local function add_command(reach, job, cwd)
   end
 end
 
----@param reach bridge.Reach
+---What every launch gets. Reach may put its own over them.
 ---@return bridge.Mount[]
-local function system_mounts(reach)
+local function system_mounts()
   local mounts = {
     { kind = "proc", target = "/proc" },
     { kind = "terminals", target = "/dev/pts" },
@@ -45,32 +45,35 @@ local function system_mounts(reach)
   for path, text in pairs(system.device_links) do
     mounts[#mounts + 1] = { kind = "link", source = text, target = path }
   end
-  for path, text in pairs(reach.links) do
-    if not (reach:access(path) or system.device_links[path] or paths.within(path, "/proc")) then
-      mounts[#mounts + 1] = { kind = "link", source = text, target = path }
-    end
-  end
   return mounts
 end
 
 ---A mount point cannot be renamed, but the folders above it can, unless they are mount points too.
 ---@param reach bridge.Reach
----@param mounts bridge.Mount[] added to
-local function add_reach(reach, mounts)
-  local pinned = {}
-  for _, path in ipairs(reach:sorted()) do
-    local access, above = reach.marks[path], paths.parent(path)
-    local outer, root = reach:access(above)
-    if
-      access ~= outer and (access ~= "hide" or outer) or access == "write" and outer == "write"
-    then
-      mounts[#mounts + 1] = { kind = access, source = path, target = path }
-      while outer == "write" and above and above ~= root and not pinned[above] do
-        mounts[#mounts + 1] = { kind = "write", source = above, target = above }
-        pinned[above], above = true, paths.parent(above)
-      end
+---@param list string[] marked paths, outermost first
+---@return bridge.Mount[] outermost first
+local function mounts_of(reach, list)
+  local mounts, mounted = {}, {}
+  ---@param folder string
+  ---@param root string
+  local function pin(folder, root)
+    if folder ~= root and not mounted[folder] then
+      pin(paths.parent(folder) --[[@as string]], root)
+      mounts[#mounts + 1], mounted[folder] =
+        { kind = "write", source = folder, target = folder }, true
     end
   end
+  for _, path in ipairs(list) do
+    local access, above = reach.marks[path], paths.parent(path) --[[@as string]]
+    local outer, root = reach:access(above)
+    if outer == "write" then
+      pin(above, root --[[@as string]])
+    end
+    if outer == "write" or access ~= outer and (access ~= "hide" or outer) then
+      mounts[#mounts + 1] = { kind = access, source = path, target = path }
+    end
+  end
+  return mounts
 end
 
 local GRANTS = {
@@ -82,28 +85,50 @@ local GRANTS = {
   terminals = "device",
 }
 
+---@param words string[] added to
+---@param mounts bridge.Mount[]
+local function add_mounts(words, mounts)
+  for _, mount in ipairs(mounts) do
+    local kind, target = mount.kind, mount.target
+    words[#words + 1] = "mount\0" .. kind .. "\0" .. (mount.source or "") .. "\0" .. target
+    words[#words + 1] = GRANTS[kind] and "grant\0" .. GRANTS[kind] .. "\0" .. target
+  end
+end
+
+---The part of a plan in namespaces that no agent, policy or command changes. Those add only new
+---paths, and paths in writable folders, so this is all that lies outside such folders.
+---@param reach bridge.Reach
+---@return string[] words
+---@return table<string, true> settled the paths that they cover
+function plan.begin_namespaces(reach)
+  local words, settled, list = { "tier", "namespaces", "grant", "list", "/" }, {}, {}
+  for _, path in ipairs(reach:sorted()) do
+    local _, outer = reach:access(paths.parent(path))
+    if reach.marks[path] ~= "write" and (not outer or settled[outer]) then
+      list[#list + 1], settled[path] = path, true
+    end
+  end
+  add_mounts(words, system_mounts())
+  add_mounts(words, mounts_of(reach, list))
+  return words, settled
+end
+
+---@param words string[] added to
+---@param settled table<string, true>
 ---@param reach bridge.Reach
 ---@param job bridge.Job
 ---@param cwd string
----@return string[]
-function plan.for_namespaces(reach, job, cwd)
+---@param home string? a folder to make in the private /tmp
+function plan.finish_namespaces(words, settled, reach, job, cwd, home)
   add_command(reach, job, cwd)
-  local mounts = system_mounts(reach)
-  add_reach(reach, mounts)
-  local order = {}
-  for index, mount in ipairs(mounts) do
-    order[mount] = #mount.target * #mounts + index
+  local mounts = mounts_of(reach, reach:sorted(settled))
+  mounts[#mounts + 1] = home and { kind = "folder", target = home }
+  for path, text in pairs(reach.links) do
+    if not (reach:access(path) or system.device_links[path] or paths.within(path, "/proc")) then
+      mounts[#mounts + 1] = { kind = "link", source = text, target = path }
+    end
   end
-  table.sort(mounts, function(a, b)
-    return order[a] < order[b]
-  end)
-  local words = { "tier", "namespaces", "grant", "list", "/" }
-  for _, mount in ipairs(mounts) do
-    words[#words + 1] = ("mount\0%s\0%s\0%s"):format(mount.kind, mount.source or "", mount.target)
-    words[#words + 1] = GRANTS[mount.kind]
-      and ("grant\0%s\0%s"):format(GRANTS[mount.kind], mount.target)
-  end
-  return words
+  add_mounts(words, mounts)
 end
 
 ---Landlock cannot take rights away inside a writable folder, so this is the reach that it holds.

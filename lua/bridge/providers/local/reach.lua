@@ -43,6 +43,16 @@ function Reach:shows(path)
   return access == "read" or access == "write"
 end
 
+---@param list string[]
+---@return string?
+function Reach:find_writable(list)
+  for _, path in ipairs(list) do
+    if self:access(path) == "write" then
+      return path
+    end
+  end
+end
+
 ---Keeps the agent from changing a path, if it could.
 ---@param path string
 function Reach:protect(path)
@@ -62,9 +72,12 @@ end
 ---A link that the agent could have planted leads to nothing new.
 ---@param named string
 function Reach:add(named)
+  if not core.system.kind(named) then
+    return
+  end
   local real, links = paths.resolve(named)
   local access = self:access(real)
-  if access ~= "hide" and core.system.kind(real) and not self:check_links(named) then
+  if access ~= "hide" and not self:find_writable(links) then
     self.marks[real] = self.marks[real] or not access and "read" or nil
     for _, link in ipairs(links) do
       self.links[link] = core.system.read_link(link)
@@ -73,15 +86,14 @@ function Reach:add(named)
 end
 
 ---Outermost first.
+---@param except? table<string, true>
 ---@return string[]
-function Reach:sorted()
+function Reach:sorted(except)
   local list = {}
   for path in pairs(self.marks) do
-    list[#list + 1] = path
+    list[#list + 1] = not (except and except[path]) and path or nil
   end
-  table.sort(list, function(a, b)
-    return #a < #b or (#a == #b and a < b)
-  end)
+  table.sort(list) -- a folder's path starts those of what it holds
   return list
 end
 
@@ -89,15 +101,12 @@ end
 ---@param named string
 ---@return string? problem
 function Reach:check_links(named)
-  local _, links = paths.resolve(named)
-  for _, link in ipairs(links) do
-    if self:access(link) == "write" then
-      return ("%s leads through the link %s, which the agent could replace; name the real path"):format(
-        named,
-        link
-      )
-    end
-  end
+  local link = self:find_writable(select(2, paths.resolve(named)))
+  return link
+    and ("%s leads through the link %s, which the agent could replace; name the real path"):format(
+      named,
+      link
+    )
 end
 
 ---@param path string
@@ -116,9 +125,9 @@ function Reach.check_breadth(path)
       paths.within(vital, path)
       or (paths.within(path, vital) and (vital == "/proc" or vital == "/sys"))
     then
-      return ("%s is too much to give an agent, because of %s; name a project's folder"):format(
+      return ("%s is too much to give an agent%s; name a project's folder, or work in one"):format(
         path,
-        vital
+        path == vital and "" or ", because of " .. vital
       )
     end
   end

@@ -163,15 +163,29 @@ function Tenants:check_late_policy(policy)
   end
 end
 
----Sets the agent's home.
+---@param policy bridge.Policy
+function Tenants:add_policy(policy)
+  for _, path in ipairs(policy.summary.files) do
+    self.protected_files[path] = true
+  end
+  for _, path in ipairs(policy.summary.secret_files) do
+    self.secret_files[path] = true
+  end
+end
+
+---Sets the agent's home, if it has one.
 ---@param agent bridge.Agent
----@param named_home string
+---@param named_home string?
 ---@param others_are_running boolean
 ---@return string? problem
 function Tenants:admit(agent, named_home, others_are_running)
-  local home = paths.resolve(named_home)
-  local problem = self:widest_reach():check_links(named_home) or check_home(self, agent.name, home)
-  if not problem and others_are_running and self:reach_of():shows(home) then
+  local home = named_home and paths.resolve(named_home)
+  local problem = home
+    and (
+      self:widest_reach():check_links(named_home --[[@as string]])
+      or check_home(self, agent.name, home)
+    )
+  if home and not problem and others_are_running and self:reach_of():shows(home) then
     problem = ("running commands can see %s; admit this agent before they start, or hide the folder"):format(
       home
     )
@@ -183,19 +197,15 @@ function Tenants:admit(agent, named_home, others_are_running)
   for path in pairs(self.secret_files) do
     problem = problem or Tenants.check_secret_file(reach, path)
   end
-  problem = problem or select(2, host.prepare_folder(home, "the home"))
+  problem = problem or home and select(2, host.prepare_folder(home, "the home"))
   if problem then
     return problem
+  elseif home then
+    agent.home, self.homes[home] = home, agent.name
+    hide_folder_of(self, home)
   end
-  agent.home, self.homes[home] = home, agent.name
-  hide_folder_of(self, home)
   for _, policy in ipairs(agent.policies) do
-    for _, path in ipairs(policy.summary.files) do
-      self.protected_files[path] = true
-    end
-    for _, path in ipairs(policy.summary.secret_files) do
-      self.secret_files[path] = true
-    end
+    self:add_policy(policy)
   end
 end
 
