@@ -101,6 +101,29 @@ describe("executing on a lease", function()
     assert.equal("ran\n", sh(held, "echo ran").stdout)
   end)
 
+  lease_case("uses the token of the latest extension", function(held, cloud)
+    cloud:fault { on = "connect", status = 200, body = { envdAccessToken = "newer" } }
+    sh(held, "true")
+    assert.equal("newer", cloud:requests("Start")[2].headers["x-access-token"])
+  end)
+
+  lease_case(
+    "tells an envd that cannot be reached from a sandbox that is gone",
+    function(held, cloud)
+      local body = { sandboxId = held.id, port = 49983, code = 502, message = "port is not open" }
+      cloud:fault { on = "Start", status = 502, body = body }
+      assert.same({ nil, "envd said: port is not open (status 502)" }, { sh(held, "true") })
+    end
+  )
+
+  lease_case("asks for no signal to a group whose id is 1", function(held, cloud)
+    local started = (">Bs4"):pack(0, '{"event":{"start":{"pid":1}}}')
+    -- Every start is spoilt, so that nothing could run even if it were asked for.
+    cloud:fault { on = "Start", times = 99, raw = "HTTP/1.1 200 OK\r\n\r\n" .. started }
+    assert.matches("stream broke", select(2, sh(held, "true")))
+    assert.equal(2, #cloud:requests "Start") -- the first made the workspace
+  end)
+
   lease_case("says that the sandbox has expired", function(held, cloud)
     cloud:expire()
     assert.matches("has expired", select(2, sh(held, "true")))

@@ -1,6 +1,7 @@
 -- A lease from its configuration to its end.
 
 local files = require "spec.support.files"
+local script = require "spec.support.script"
 local stand_in = require "spec.support.e2b.init"
 
 describe("E2B's configuration", function()
@@ -27,6 +28,27 @@ describe("E2B's configuration", function()
     assert.equal(1, #chosen:requests "Start")
   end)
 
+  it("names E2B's own hosts when no URL is given", function()
+    local dir <close> = files.scratch()
+    local function print_hosts()
+      local settings = assert(require("bridge.providers.e2b.config").read { api_key = "key" })
+      local envd = require("bridge.providers.e2b.envd").new "id"
+      print(settings.api.origin)
+      for _, sandbox in ipairs { {}, { domain = "e2b.dev" }, { domain = "own.test" } } do
+        envd:learn(settings, sandbox)
+        print(envd.address.origin)
+      end
+    end
+    for domain, hosts in pairs {
+      [false] = "api.e2b.app sandbox.e2b.app sandbox.e2b.dev 49983-id.own.test ",
+      ["mine.test"] = "api.mine.test 49983-id.mine.test sandbox.e2b.dev 49983-id.own.test ",
+    } do
+      local env = { E2B_DOMAIN = domain, E2B_API_URL = false, E2B_SANDBOX_URL = false }
+      local run <close> = script.start(dir, print_hosts, nil, { env = env }):wait()
+      assert.equal(hosts, (run.stdout:gsub("https://([^\n]*):443\n", "%1 ")))
+    end
+  end)
+
   it("refuses what is malformed with one line, before any request", function()
     local cloud <close> = stand_in()
     for line, run in pairs {
@@ -50,6 +72,20 @@ describe("acquiring a lease", function()
     assert.same({ id = sandbox.id, provider = "e2b", remoteCwd = workspace }, printed)
     assert.is_true(files.exists(workspace))
     assert.near(1200, sandbox.seconds_left, 60)
+  end)
+
+  it("rounds a lifetime up to whole seconds, and gives envd the headers it needs", function()
+    local cloud <close> = stand_in()
+    local id = cloud:lease("acquire", "--lifetime", "90200ms").json.id
+    assert.equal(91, cloud:requests("create")[1].json.timeout)
+    local headers = cloud:requests("Start")[1].headers
+    assert.same({ id, "49983", "1", "5" }, {
+      headers["e2b-sandbox-id"],
+      headers["e2b-sandbox-port"],
+      headers["connect-protocol-version"],
+      headers["keepalive-ping-interval"],
+    })
+    assert.is_nil(headers["accept-encoding"] or headers.authorization)
   end)
 
   it("works with only the older routes, and still asks for a token", function()
@@ -112,6 +148,12 @@ describe("resuming a lease", function()
     assert.equal(("bridge: the E2B sandbox %s has expired or been killed\n"):format(id), run.stderr)
   end)
 
+  it("takes a sandbox that is being killed for one that has expired", function()
+    local cloud <close> = stand_in()
+    cloud:fault { on = "connect", status = 409 }
+    assert.is_true(cloud:lease("resume", "some").json.expired)
+  end)
+
   it("kills the sandbox if its set-up fails", function()
     local cloud <close> = stand_in()
     local id = cloud:lease("acquire").json.id
@@ -171,7 +213,11 @@ describe("ending a lease", function()
     local cloud <close> = stand_in()
     cloud:script(function(lease)
       local held = assert(lease.acquire { reuse = true })
-      local streaming = held.envd:start({ argv = { "sleep", "60" }, stdin = false }, print)
+      local streaming = require("bridge.providers.e2b.process").start(
+        held.envd,
+        { argv = { "sleep", "60" }, stdin = false },
+        print
+      )
       assert(streaming:await_start())
       assert.equal("stopped", held:release())
     end)

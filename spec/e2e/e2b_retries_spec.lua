@@ -125,7 +125,7 @@ describe("a call to envd", function()
     assert.is_true(tries[2].at - tries[1].at >= 0.99)
   end)
 
-  it("is not made while envd leaves 64 unanswered", function()
+  it("is not made while envd leaves 64 unanswered #unsanitized", function()
     local cloud <close> = stand_in()
     cloud:fault { on = "CloseStdin", after = true, times = 999 }
     local code = "while :; do echo; sleep 0.02; done"

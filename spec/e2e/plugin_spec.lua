@@ -265,10 +265,14 @@ describe("the Paperclip plugin", function()
     end
   )
 
-  it("executes on a lease that an earlier worker acquired", function()
+  it("executes on a lease that an earlier worker acquired, and names a signal", function()
     local host <close> = start_worker()
     local lease = { providerLeaseId = host.cloud:lease("acquire").json.id }
-    assert.equal("ran\n", host:execute(lease, "echo ran").stdout)
+    local result = host:execute(lease, "echo ran; kill $$")
+    assert.same(
+      { "ran\n", cjson.null, "SIGTERM" },
+      { result.stdout, result.exitCode, result.signal }
+    )
   end)
 
   it("pauses and resumes a reusable lease, and reports one that is gone", function()
@@ -312,6 +316,17 @@ describe("the Paperclip plugin", function()
     assert.equal(cjson.null, (replies[40]()))
     channel.data = nil
     assert.same(channel, (host:send("duplexChannelClose", { hostRouteId = "route" })()))
+  end)
+
+  it("refuses a channel on an unknown lease, and a write to an unknown channel", function()
+    local host <close> = start_worker()
+    local open = { hostRouteId = "route", providerLeaseId = "unknown", command = { "true" } }
+    for method, message in pairs {
+      duplexChannelOpen = "This worker knows no such lease.",
+      duplexChannelWrite = "There is no such channel.",
+    } do
+      assert.same({ code = -32002, message = message }, select(2, host:send(method, open)()))
+    end
   end)
 
   it("ends a channel's command when it is stopped", function()

@@ -28,6 +28,12 @@ local function signal_guest(far, role, signal)
   uv.kill(pid, signal)
 end
 
+local HANG = "echo >>@/hung; exec "
+local HANGS_AT_STOP = {
+  http2 = "far; " .. HANG,
+  queue = "tee @/in-$n | far; grep -qx c3RvcA== @/in-$n || exit; " .. HANG, -- "stop", in base64
+}
+
 for transport, role in pairs { http2 = "link", queue = "depot" } do
   describe("on " .. transport, function()
     it("set-up is retried, and the agent starts once", function()
@@ -53,6 +59,18 @@ for transport, role in pairs { http2 = "link", queue = "depot" } do
       far:await_sleepers(1)
       run:kill "sigint"
       assert.equal(130, run:wait(10).code)
+      far:await_nothing_left()
+    end)
+
+    it("the stop is given up at command_timeout, and not tried again", function()
+      local far <close> = new_far(transport):warm()
+      far:script(function(box, facts)
+        assert(box:admit { transport = facts.transport })
+        local before = os.time()
+        assert(box:close())
+        assert.is_true(os.time() - before < 11)
+      end, { wrapper = HANGS_AT_STOP[transport] .. far.sleeper, command_timeout = 3 })
+      assert.equal("\n", files.read(far.dir / "hung"))
       far:await_nothing_left()
     end)
 
@@ -183,6 +201,9 @@ describe("bridge keeps to its deadlines #slow", function()
       impostor.far(all_done .. impostor.frame("end", impostor.CONTROL, 2), { stays = true })
     local output_run <close> = impostor.start(holds_output, "--timeout", "1s")
 
+    local hung <close> = new_far "queue"
+    local hung_run <close> = hung:start({ "--", "true" }, { wrapper = "exec " .. hung.sleeper })
+
     local honest <close> = new_far "http2"
     local read_late =
       '"$0" run --via "$1" --timeout 5s --grace 0.1 -- head -c 500000 /dev/zero | { sleep 30; wc -c; }'
@@ -207,9 +228,12 @@ describe("bridge keeps to its deadlines #slow", function()
       assert_lost("did not end a command at its timeout", run, 60)
     end
     stopped:await_nothing_left()
+    assert_lost("a command took more than 30 s", hung_run, 60)
+    assert.equal(1, hung:launches())
     assert_lost("silent for 20 s", silent_run, 60)
     silent:await_nothing_left()
     assert_lost("no command has worked for 40 s: Network is down", cut_run, 90)
+    assert.is_true(cut:launches() < 60, cut:launches()) -- it has backed off
     cut:await_nothing_left()
   end)
 end)

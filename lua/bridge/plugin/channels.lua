@@ -2,6 +2,7 @@
 -- The host kills a worker that speaks of a channel before its open has been answered or after its
 -- close.
 
+local Process = require "bridge.providers.e2b.process"
 local background = require "bridge.background"
 local core = require "bridge.core"
 local environments = require "bridge.plugin.environments"
@@ -75,13 +76,7 @@ local function pass_input(channel)
   do
     local bytes, count = table.concat(channel.unsent), channel.queued
     channel.unsent = {}
-    local written, problem = process:write(bytes)
-    channel.written = written and count or channel.written
-    if problem and not wait(1, function()
-      return process.over
-    end) then
-      process:detach(problem)
-    end
+    channel.written = process:write_or_detach(bytes) and count or channel.written
   end
 end
 
@@ -108,7 +103,8 @@ function channels.methods.duplexChannelOpen(params, rpc)
     written = 0,
   }
   by_route[route] = channel
-  channel.process = held.envd:start(
+  channel.process = Process.start(
+    held.envd,
     execution.after_login(params.command, held.metadata.remoteCwd, {}),
     function(name, bytes)
       for at = 1, name == "stdout" and #bytes or 0, CHUNK_BYTES do

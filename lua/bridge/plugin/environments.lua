@@ -1,12 +1,9 @@
 -- Paperclip's environment methods, on leases.
 
-local config = require "bridge.providers.e2b.config"
 local core = require "bridge.core"
 local lease = require "bridge.lease"
-local parse_url = require "bridge.policy.url"
+local values = require "bridge.plugin.values"
 
-local DEFAULT_TIMEOUT_MS = 3600000
-local LONGEST_TIMEOUT_MS = 24 * 3600000
 local CREATE_MARGIN_SECONDS = 75 -- a lifetime counts from the sandbox's start, which may be that late
 
 local environments = {
@@ -25,76 +22,6 @@ local methods, leases = environments.methods, environments.leases
 ---@return T
 local function need(value, problem)
   return value or error(problem, 0)
-end
-
----@param given any
----@return table normalized
----@return string[] errors
-local function normalize(given)
-  given = type(given) == "table" and given or {}
-  local errors = {}
-  ---@type table<string, any>
-  local normalized = { reuseLease = given.reuseLease == true }
-  for _, key in ipairs { "template", "apiKey", "apiUrl", "sandboxUrl" } do
-    local is_text = type(given[key]) == "string" and not given[key]:find "%z"
-    normalized[key] = is_text and config.trim(given[key]) or nil
-    errors[#errors + 1] = given[key] ~= nil and not is_text and key .. " must be text." or nil
-  end
-  errors[#errors + 1] = type(given.template) == "string"
-      and not normalized.template
-      and config.BLANK_TEMPLATE
-    or nil
-  normalized.template = normalized.template or "base"
-  local timeout = given.timeoutMs == nil and DEFAULT_TIMEOUT_MS or tonumber(given.timeoutMs)
-  if timeout and timeout >= 1 and timeout <= LONGEST_TIMEOUT_MS then
-    normalized.timeoutMs = math.floor(timeout)
-  else
-    errors[#errors + 1] = ("timeoutMs must be from 1 to %d."):format(LONGEST_TIMEOUT_MS)
-  end
-  for _, key in ipairs { "apiUrl", "sandboxUrl" } do
-    local _, problem = parse_url(normalized[key] or "https://unset")
-    errors[#errors + 1] = problem and ("%s %s."):format(key, problem)
-  end
-  return normalized, errors
-end
-
----@param params table
----@return bridge.LeaseOptions
-local function options_of(params)
-  local given, errors = normalize(params.config)
-  need(not errors[1] or nil, table.concat(errors, " "))
-  return {
-    template = given.template,
-    api_key = given.apiKey,
-    lifetime = given.timeoutMs / 1000,
-    reuse = given.reuseLease,
-    api_url = given.apiUrl,
-    sandbox_url = given.sandboxUrl,
-  }
-end
-
----Seconds since 1970 of a time such as 2026-01-31T12:00:00.000Z.
----@param text any
----@return integer?
-local function parse_time(text)
-  local year, month, day, hour, minute, second =
-    tostring(text):match "^(%d%d%d%d)%-(%d%d)%-(%d%d)T(%d%d):(%d%d):(%d%d)[.%d]*Z$"
-  if not year then
-    return nil
-  end
-  -- Years are counted from March, which puts the leap day last.
-  local months = tonumber(year) * 12 + tonumber(month) - 3
-  local years = months // 12
-  local days = years * 365
-    + years // 4
-    - years // 100
-    + years // 400
-    + (months % 12 * 153 + 2) // 5
-    + tonumber(day)
-    - 719469
-  return math.tointeger(
-    ((days * 24 + tonumber(hour)) * 60 + tonumber(minute)) * 60 + tonumber(second)
-  )
 end
 
 ---@param options bridge.LeaseOptions changed so that the sandbox ends in time
@@ -132,7 +59,8 @@ end
 ---@return string? fault
 local function resume(params, id, metadata)
   local options, ends_by =
-    options_of(params), type(metadata) == "table" and parse_time(metadata.endsBy) or nil
+    values.lease_options(params),
+    type(metadata) == "table" and values.parse_time(metadata.endsBy) or nil
   if ends_by and ends_by <= os.time() + 1 then
     return nil, "The lease has expired.", "expired"
   end
@@ -153,7 +81,7 @@ local function lease_of(params)
 end
 
 function methods.environmentValidateConfig(params)
-  local normalized, errors = normalize(params.config)
+  local normalized, errors = values.normalize_config(params.config)
   normalized.apiKey = normalized.apiKey or core.json.null
   return errors[1] and { ok = false, errors = errors }
     or { ok = true, normalizedConfig = normalized }
@@ -171,7 +99,7 @@ local function while_acquiring(action, options)
 end
 
 function methods.environmentProbe(params)
-  local options = options_of(params)
+  local options = values.lease_options(params)
   local usable, problem = while_acquiring(lease.probe, options)
   local summary = problem
     or ('A sandbox from the template "%s" started and ran a command.'):format(options.template)
@@ -183,7 +111,8 @@ function methods.environmentProbe(params)
 end
 
 function methods.environmentAcquireLease(params)
-  local options, ends_by = options_of(params), parse_time(params.requestedExpiresAt)
+  local options, ends_by =
+    values.lease_options(params), values.parse_time(params.requestedExpiresAt)
   need(ends_by or not params.requestedExpiresAt or nil, "requestedExpiresAt is not a time in UTC.")
   local lifetime = options.lifetime
   end_by(options, ends_by, CREATE_MARGIN_SECONDS)
@@ -207,7 +136,7 @@ for method, action in pairs {
   environmentDestroyLease = "destroy",
 } do
   methods[method] = function(params)
-    local id, options = params.providerLeaseId, options_of(params)
+    local id, options = params.providerLeaseId, values.lease_options(params)
     if not id then
       return nil
     end
@@ -266,7 +195,7 @@ function methods.environmentExecute(params, rpc, request)
   local is_running = true
   local args = type(params.args) == "table" and params.args or {}
   local seconds = math.type(params.timeoutMs) and params.timeoutMs > 0 and params.timeoutMs / 1000
-    or options_of(params).lifetime
+    or values.lease_options(params).lifetime
   local log = log_output(rpc, request.paperclipInvocation, function()
     return is_running
   end)

@@ -5,6 +5,7 @@ local Remote = require "bridge.providers.remote"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
+local start_undertaker = require "bridge.providers.remote.undertaker"
 
 local TAIL_BYTES = 4 << 20
 local LAST_OUTPUT_SECONDS = 0.2
@@ -48,17 +49,20 @@ Command.__close = Command.close
 local Via = {}
 Via.__index = Via
 
----@param argv string[]
+---@return table<string, string>
+function Via:variables()
+  return self.policies and environment.without_secrets(self.policies)
+    or environment.scrubbed(core.system.environment())
+end
+
 ---@param fds (integer|"pipe")[]
 ---@param input string?
 ---@return bridge.ViaCommand?
 ---@return string? error
-function Via:spawn(argv, fds, input)
-  local variables = self.policies and environment.without_secrets(self.policies)
-    or environment.scrubbed(core.system.environment())
+function Via:spawn(fds, input)
   local process, problem = core.process.start {
-    argv = argv,
-    env = environment.as_list(variables),
+    argv = { "/bin/sh", "-c", self.via },
+    env = environment.as_list(self:variables()),
     fds = fds,
     input = input,
     tail = TAIL_BYTES,
@@ -72,7 +76,7 @@ end
 ---@return bridge.ShellCommand?
 ---@return string? error
 function Via:start(script)
-  return self:spawn({ "/bin/sh", "-c", self.via }, { "pipe", "pipe", "pipe" }, script)
+  return self:spawn({ "pipe", "pipe", "pipe" }, script)
 end
 
 ---@param input integer
@@ -80,37 +84,14 @@ end
 ---@return bridge.ShellCommand?
 ---@return string? error
 function Via:start_on(input, output)
-  return self:spawn({ "/bin/sh", "-c", self.via }, { input, output, "pipe" })
+  return self:spawn({ input, output, "pipe" })
 end
 
----A shell here waits for the end of a pipe that only bridge holds.
 ---@param script string
 ---@return fun() cancel
 function Via:run_if_bridge_dies(script)
-  local theirs, ours = assert(core.system.pipe())
-  local undertaker =
-    'read -r line; exec >/dev/null 2>&1; printf %s "$2" | timeout "$3" /bin/sh -c "$1"'
-  local command = self:spawn(
-    { "/bin/sh", "-c", undertaker, "sh", self.via, script, tostring(self.timeout) },
-    { theirs, "pipe", "pipe" }
-  )
-  core.system.close(theirs)
-  if not command then
-    core.system.close(ours)
-    return function() end
-  end
-  -- When a script ends without closing its sandbox, this runs before the process's own finaliser.
-  local watch = setmetatable({}, {
-    __gc = function()
-      core.system.close(ours)
-      command.process:leave()
-    end,
-  })
-  return function()
-    setmetatable(watch, nil)
-    command:close()
-    core.system.close(ours)
-  end
+  local words = { "sh", self.via, script, tostring(self.timeout) }
+  return start_undertaker('printf %s "$2" | timeout "$3" /bin/sh -c "$1"', words, self:variables())
 end
 
 return {

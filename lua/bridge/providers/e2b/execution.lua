@@ -1,5 +1,6 @@
 -- Runs one command through envd to its end, and gathers its output.
 
+local Process = require "bridge.providers.e2b.process"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local wait = require "bridge.wait"
@@ -101,7 +102,7 @@ end
 ---@return string? error
 function execution.run(envd, command, input, seconds, watch)
   local keep, read = execution.gather(MAX_OUTPUT_BYTES)
-  local process = envd:start(command, function(name, bytes)
+  local process = Process.start(envd, command, function(name, bytes)
     keep(name, bytes)
     if watch then
       watch(name, bytes)

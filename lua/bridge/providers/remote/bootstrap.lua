@@ -2,17 +2,14 @@
 -- checks the guest and becomes it.
 
 local Couriers = require "bridge.providers.remote.couriers"
+local Duplex = require "bridge.providers.remote.duplex"
 local Payload = require "bridge.providers.remote.payload"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local exit = require "bridge.cli.exit"
 local find_guest = require "bridge.guest"
-local wait = require "bridge.wait"
 
 local DEFAULT_FOLDER = '"${XDG_CACHE_HOME:-${HOME:-$PWD}/.cache}/bridge"'
-local LONGEST_DUPLEX_START_SECONDS = 15
-local LAST_WORDS_SECONDS = 1
-local LEAVE_SECONDS = 12
 local MAX_SOCKET_PATH_BYTES = 107
 
 -- By the machine field of an ELF header, what `uname -m` says.
@@ -25,73 +22,14 @@ local ARCHITECTURES =
 ---@field failure fun(self: bridge.Connection): string?
 ---@field close fun(self: bridge.Connection)
 
----@class bridge.Duplex: bridge.Connection
----@field command bridge.ShellCommand
----@field leave_seconds number
----@field why? string
-local Duplex = {}
-Duplex.__index = Duplex
-
----@return string?
-function Duplex:failure()
-  local failure = self.link:status().failure
-  if failure and not self.why then
-    local result = control.await(self.command, LAST_WORDS_SECONDS)
-    self.why = result and ("%s (%s)"):format(failure, control.reason(result)) or failure
-  end
-  return self.why
-end
-
----The guest takes the end of its stdin as the word to clean up and leave.
-function Duplex:close()
-  local was_lost = self.link:status().failure
-  self.link:fail "it was closed"
-  control.await(self.command, was_lost and LAST_WORDS_SECONDS or self.leave_seconds)
-  self.command:close()
-end
-
 ---Each starts the guest if it is there, and otherwise reports why not.
 ---@type table<string, fun(shell: bridge.Shell, guest: bridge.Payload): bridge.Report, bridge.Connection?>
 local starters = {}
 
 function starters.http2(shell, guest)
-  local nonce = control.new_nonce()
-  local output, their_input = assert(core.system.socket_pair())
-  local input, their_output = assert(core.system.socket_pair())
-  local command, problem = shell:start_on(their_input, their_output)
-  core.system.close(their_input)
-  core.system.close(their_output)
-  local script = control.script(
-    nonce,
-    ('%sexec %s "$bridge_file" far link %s'):format(guest:check(), shell.login or "", nonce)
-  )
-  local link = core.link.over_stream(input, output, script, ("\n%s link\n"):format(nonce))
-  local seconds = math.min(shell.timeout, LONGEST_DUPLEX_START_SECONDS)
-  local status = command
-    and wait(seconds, function()
-      local now = link:status()
-      return (not now.noise or now.failure) and now
-    end)
-  if status and not status.noise then
-    local duplex =
-      { link = link, command = command, leave_seconds = math.min(shell.timeout, LEAVE_SECONDS) }
-    return { said = { link = "" }, trouble = "" }, setmetatable(duplex, Duplex)
-  end
-  link:close()
-  local result = status
-    and status.failure == "it ended"
-    and control.await(command --[[@as bridge.ShellCommand]], LAST_WORDS_SECONDS)
-  if command then
-    command:close()
-  end
-  return {
-    said = control.read_report(nonce, status and status.noise or ""),
-    trouble = problem
-      or result and control.reason(result)
-      or status and status.failure
-      or ("the guest did not answer within %g s"):format(seconds),
-    timed_out = command and not status,
-  }
+  return Duplex.open(shell, function(nonce)
+    return ('%sexec %s "$bridge_file" far link %s'):format(guest:check(), shell.login or "", nonce)
+  end)
 end
 
 function starters.queue(shell, guest)

@@ -37,7 +37,7 @@ local STOP = core.base64.encode(core.link.stop)
 ---@field poll_at number
 ---@field send_at number
 ---@field news_since? number
----@field cancel_stop? fun()
+---@field cancel_undertaker? fun()
 local Couriers = {}
 Couriers.__index = Couriers
 
@@ -168,7 +168,7 @@ function Couriers.open(shell, guest, socket)
   }, Couriers)
   -- With no standing channel, the guest would notice bridge's death only when its lease ran out.
   local stop = control.script("stop", couriers:body("stop", STOP))
-  couriers.cancel_stop = shell.run_if_bridge_dies and shell:run_if_bridge_dies(stop)
+  couriers.cancel_undertaker = shell.run_if_bridge_dies and shell:run_if_bridge_dies(stop)
   background.chores[couriers] = Couriers.work
   return couriers
 end
@@ -190,8 +190,8 @@ function Couriers:close()
   for _, courier in ipairs(self.running) do
     courier.command:close()
   end
-  if self.cancel_stop then
-    self.cancel_stop()
+  if self.cancel_undertaker then
+    self.cancel_undertaker()
   end
 end
 

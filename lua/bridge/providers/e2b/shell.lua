@@ -1,0 +1,112 @@
+-- envd as the shell that bridge.providers.remote starts its guest on.
+
+local Process = require "bridge.providers.e2b.process"
+local background = require "bridge.background"
+local core = require "bridge.core"
+local execution = require "bridge.providers.e2b.execution"
+local wait = require "bridge.wait"
+
+local TAIL_BYTES = 4 << 20
+local BACKLOG_BYTES = 1 << 20
+local MAX_OPEN_CALLS = 64
+
+---@class bridge.EnvdCommand: bridge.ShellCommand
+---@field process bridge.EnvdProcess
+---@field read fun(name: string): string
+local Command = {}
+Command.__index = Command
+
+---@return bridge.ShellResult?
+function Command:result()
+  local process, exit = self.process, self.process.exit or { code = 255 }
+  local code = exit.code or (128 + exit.signal)
+  return process.over
+      and {
+        code = code,
+        stdout = self.read "stdout",
+        stderr = process.problem or self.read "stderr",
+      }
+    or nil
+end
+
+function Command:close()
+  local process = self.process
+  background.start(function()
+    if not process.exit then
+      process:signal "KILL"
+    end
+    process:detach "it was closed"
+  end)
+end
+
+---@class bridge.EnvdShell: bridge.Shell
+---@field lease bridge.Lease
+local Shell = { login = execution.LOGIN }
+Shell.__index = Shell
+
+---@param on_stdout? fun(bytes: string)
+---@return bridge.EnvdCommand
+function Shell:spawn(on_stdout)
+  local gather, read = execution.gather(TAIL_BYTES)
+  local command = { argv = { "/bin/sh" }, cwd = self.lease.metadata.remoteCwd, stdin = true }
+  local process = Process.start(self.lease.envd, command, function(name, bytes)
+    if on_stdout and name == "stdout" then
+      return on_stdout(bytes)
+    end
+    gather(name, bytes)
+  end)
+  return setmetatable({ process = process, read = read }, Command)
+end
+
+---@param script string
+---@return bridge.ShellCommand?
+---@return string? error
+function Shell:start(script)
+  -- envd is the sandbox's, and the queue starts commands for as long as they seem to work.
+  if self.lease.envd.open_calls >= MAX_OPEN_CALLS then
+    return nil, ("envd has left %d calls unanswered"):format(MAX_OPEN_CALLS)
+  end
+  local command = self:spawn()
+  command.process:feed(script)
+  return command
+end
+
+---@param input_fd integer
+---@param output_fd integer
+---@return bridge.ShellCommand
+function Shell:start_on(input_fd, output_fd)
+  local input = assert(core.stream.open(assert(core.system.duplicate(input_fd))))
+  local output = assert(core.stream.open(assert(core.system.duplicate(output_fd))))
+  local is_open = true
+  local command = self:spawn(function(bytes)
+    wait(math.huge, function()
+      return not is_open or output:backlog() < BACKLOG_BYTES
+    end)
+    if is_open then
+      output:write(bytes)
+    end
+  end)
+  local process = command.process
+  background.start(function()
+    repeat
+      local bytes, ended
+      wait(math.huge, function()
+        bytes, ended = input:take()
+        return bytes ~= "" or ended or process.over
+      end)
+      process:write_or_detach(bytes)
+    until ended or process.over
+    process:close_input()
+    input:close()
+  end)
+  background.start(function()
+    wait(math.huge, function()
+      return process.over and output:backlog() == 0
+    end)
+    is_open = false
+    output:close()
+  end)
+  return command
+end
+
+return Shell
