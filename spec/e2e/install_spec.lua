@@ -133,17 +133,18 @@ describe("LuaRocks #unsanitized #slow", function()
 end)
 
 describe("the rockspec #unsanitized", function()
-  it("declares each library that the command and the module load", function()
+  it("declares the libraries that the command and the module load, and no other", function()
     local rockspec, declared = {}, { c = true, m = true }
     assert(loadfile("rockspec/" .. ROCK .. ".rockspec", "t", rockspec))()
     for _, dependency in pairs(rockspec.external_dependencies) do
-      declared[dependency.library or ""] = true
+      declared[dependency.library] = true
     end
     local dynamic = sh('readelf -d "$1/bridge" "$1/lib/bridge/core.so"', bridge.BUILD)
-    assert.matches("NEEDED", dynamic)
+    local loaded = { m = true, ssl = true } -- OpenSSL is opened on first use
     for library in dynamic:gmatch "%[lib([^\n]-)%.so" do
-      assert.is_true(declared[library], library)
+      loaded[library] = library ~= "llhttp" or nil -- a library on some systems only
     end
+    assert.same(loaded, declared)
   end)
 end)
 
