@@ -82,7 +82,7 @@ return function(provider, agent_case)
   end)
 
   agent_case("lets a command finish when its reader leaves", function(scene, agent)
-    local turn = scene:start(agent, "head -c 20000000 /dev/zero", { stdout = "pipe" })
+    local turn = scene:start(agent, "head -c 4000000 /dev/zero", { stdout = "pipe" })
     assert.truthy(turn.stdout:read(30))
     turn.stdout:close()
     assert.equal(0, turn:wait(30).code)
@@ -111,9 +111,9 @@ return function(provider, agent_case)
 
   agent_case("names a spill only while it holds the whole stream", function(scene, agent)
     local bytes = many_bytes()
-    local function collect(code, stdout)
+    local function collect(code, stdout, grace)
       local turn =
-        scene:start(agent, code, { stdin = { data = bytes }, stdout = stdout, grace = 0.3 })
+        scene:start(agent, code, { stdin = { data = bytes }, stdout = stdout, grace = grace })
       assert(turn:wait(30))
       return turn.stdout:read_from(0)
     end
@@ -127,7 +127,7 @@ return function(provider, agent_case)
     assert.is_nil(collect("cat", { tail = #bytes, spill = #bytes }).spill_path)
     local held_open = "cat; " .. scene.sleeper .. " &"
     if not is_remote then -- there the stream is read to its end, once its holders are killed
-      assert.is_nil(collect(held_open, { tail = 100, spill = #bytes }).spill_path)
+      assert.is_nil(collect(held_open, { tail = 100, spill = #bytes }, 0.3).spill_path)
     end
     assert.same(before, files.list(folder))
   end)

@@ -130,6 +130,19 @@ describe("the Lua module", function()
     end)
   end)
 
+  it("keeps a variable that a reload has made a secret from later commands", function()
+    stage:script(function(scene)
+      local upstream = 'upstream { url = "http://127.0.0.1:9", headers = { authorization = %s } }'
+      local policy = files.write(scene.folder .. "/mine.lua", upstream:format "nil")
+      local box <close> = assert(bridge.open { provider = "none" })
+      local agent = scene:admit(box, { policy = policy })
+      assert.equal("a-long-value\n", (scene:sh(agent, "echo $PLAIN")))
+      files.write(policy, upstream:format 'secret { env = "PLAIN" }')
+      assert(agent:reload())
+      assert.equal("\n", (scene:sh(agent, "echo $PLAIN")))
+    end, { env = { PLAIN = "a-long-value" } })
+  end)
+
   it("ends a launch, an agent and a sandbox that go out of scope", function()
     stage:script(function(scene)
       for _, closed in ipairs { "turn", "agent", "box" } do

@@ -1,0 +1,71 @@
+-- What a command finds around it in the namespaces of its launch.
+
+local new_stage = require "spec.support.stage"
+local providers = require "spec.support.providers"
+local site = require "spec.support.site"
+
+describe("a launch in namespaces", function()
+  it("shares none of six with the host, or with another launch of its agent", function()
+    local stage <close> = new_stage(providers.namespaces)
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      local agent, seen, count = scene:admit(box), {}, 0
+      local code = "cd /proc/self/ns; readlink user mnt pid net ipc uts; echo done; cat"
+      local listings = { assert(io.popen(code .. " </dev/null")):read "a" }
+      for index = 2, 3 do
+        local turn = scene:start(agent, code, { stdin = "pipe" })
+        scene:await_output(turn, "done")
+        listings[index] = turn.stdout:read_from(0).text
+      end
+      for namespace in table.concat(listings):gmatch "%l+:%[%d+%]" do
+        assert.is_nil(seen[namespace], namespace)
+        seen[namespace], count = true, count + 1
+      end
+      assert.equal(18, count)
+    end)
+  end)
+end)
+
+site.each_user("a command in namespaces", "namespaces", function(new_site)
+  it("needs no outside program to be confined", function()
+    local s <close> = new_site { canary = "" }
+    s:expect({ "run" }, { ["read ../canary"] = "ENOENT" }, { env = { PATH = s / "home" } })
+  end)
+
+  it("has its orphans reaped while it runs", function()
+    local s <close> = new_site()
+    local script = "orphan=$(true & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done"
+    assert.equal(0, s:sh({ "--timeout", "10" }, script).code)
+  end)
+
+  it("sees a minimal /dev, and no more of /etc than the manual lists", function()
+    local s <close> = new_site()
+    assert.equal(
+      "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n",
+      s:sh({}, "cd /dev; echo *").stdout
+    )
+    local listed = " alternatives group hosts ld.so.cache localtime nsswitch.conf passwd terminfo"
+      .. " ssl/certs ssl/cert.pem ssl/openssl.cnf ssl ca-certificates crypto-policies pki "
+    local names = s:sh({}, "cd /etc; echo * ssl/*").stdout
+    assert.matches("passwd", names)
+    for name in names:gmatch "%S+" do
+      assert.matches(" " .. name .. " ", listed, 1, true)
+    end
+  end)
+
+  it("cannot change the host's /dev/null through its stdio", function()
+    local s <close> = new_site()
+    local is_read_only =
+      "import os; print([os.fstatvfs(fd).f_flag & os.ST_RDONLY for fd in (0, 2)])"
+    local result = s:bridge_run(
+      { "run", "--", "/usr/bin/python3", "-c", is_read_only },
+      { prefix = { "sh", "-c", '"$@" </dev/null 2>/dev/null', "sh" } }
+    )
+    assert.equal("[1, 1]\n", result.stdout)
+  end)
+
+  it("is not given a lower tier for a passing shortage", function()
+    local s <close> = new_site()
+    s:refuses(125, "temporarily", { "run" }, { prefix = { s.programs / "refuse", "busy" } })
+  end)
+end)

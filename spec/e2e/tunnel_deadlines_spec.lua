@@ -1,0 +1,187 @@
+-- The proxy's deadlines, and the record of tunnels that never open. Without namespaces the proxy is
+-- on the spec's own loopback, so the spec can be its client.
+
+local client = require "spec.support.client"
+local client_hello = require "spec.support.client_hello"
+local compile = require "spec.support.compile"
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
+local new_clock = require "spec.support.clock"
+local records = require "spec.support.records"
+local site = require "spec.support.site"
+local uv = require "luv"
+
+site.describe("a tunnel", "landlock", nil, function(new_site)
+  local s, clock, run, proxy_url, target, deaf_port, accepted
+
+  --- Returns ":PORT".
+  local function listen(backlog, on_connection)
+    local server = uv.new_tcp()
+    table.insert(s.servers, server)
+    assert(server:bind("127.0.0.1", 0))
+    assert(server:listen(backlog, function()
+      on_connection(server)
+    end))
+    return ":" .. server:getsockname().port
+  end
+
+  --- Starts a server that only accepts, one that never does, and a proxy that may lead to both.
+  before_each(function()
+    s, clock, accepted = new_site(), new_clock(compile("resolver", "-shared", "-fPIC")), {}
+    deaf_port = listen(0, function() end)
+    target = "127.0.0.1"
+      .. listen(16, function(server)
+        local socket = uv.new_tcp()
+        server:accept(socket)
+        table.insert(s.servers, socket)
+        table.insert(accepted, socket)
+      end)
+    local words = { "run", "--audit", s / "audit" }
+    for _, host in ipairs { target, "slow.test", "many.test" .. deaf_port, "127.0.0.1" .. deaf_port } do
+      words[#words + 1] = "--allow-host=" .. host
+    end
+    clock.env.LOOKUPS = s / "lookups"
+    run = s:start(
+      site.joined(words, { "--", "sh", "-c", "echo $HTTPS_PROXY; cat" }),
+      { env = clock.env, interactive = true }
+    )
+    proxy_url = run:await_output("stdout", "(.*)\n")
+  end)
+
+  after_each(function()
+    local _ <close> = s
+    local _ <close> = clock
+    os.remove(s / "lookups")
+    run:close()
+  end)
+
+  local function connect(host)
+    return client.connect(proxy_url):write(("CONNECT %s HTTP/1.1\r\n\r\n"):format(host))
+  end
+
+  local function await_connected(connection)
+    loop.await(function()
+      return connection.reader.current
+    end, "the proxy's 200")
+  end
+
+  local function await_lookup(name)
+    loop.await(function()
+      return files.read(s / "lookups") == name .. "\n"
+    end, "the lookup")
+  end
+
+  --- Returns once the proxy has dealt with all that came before, at the new time.
+  local function advance(seconds)
+    clock:advance(seconds)
+    for _ = 1, 2 do
+      local probe <close> = connect "other.test:443"
+      probe:response()
+    end
+  end
+
+  --- The audit log's lines for `host`, once bridge has exited.
+  local function audited(host)
+    run.stdin:shutdown()
+    assert.equal(0, run:wait().code, run.stderr)
+    local lines = {}
+    for _, entry in ipairs(records.audit(s / "audit", 1)) do
+      local line = ("%s %d %s"):format(entry.decision, entry.status, entry.outcome)
+      lines[#lines + 1] = entry.path == host and line or nil
+    end
+    return lines
+  end
+
+  it("is closed if its request takes 10 s, however it trickles", function()
+    local slow <close> = client.connect(proxy_url):write "CONNECT "
+    advance(0)
+    advance(5)
+    slow:write "a"
+    advance(0)
+    assert.is_nil(slow.ended)
+    advance(5)
+    slow:await_end(3)
+  end)
+
+  it("gives up its place 10 s after a refusal, though its client stays", function()
+    local staying <close> = connect "other.test:443"
+    assert.equal(403, staying:response().status)
+    assert(staying.socket:try_write "x")
+    clock:advance(10)
+    loop.await(function()
+      return not staying.socket:try_write "x"
+    end, "the connection to be closed", 5)
+  end)
+
+  it("is closed, and audited, if its TLS hello takes 10 s", function()
+    local slow <close> = connect(target)
+    await_connected(slow)
+    advance(5)
+    slow:write(client_hello():sub(1, 9))
+    advance(0)
+    assert.is_nil(slow.ended)
+    advance(5)
+    slow:await_end(3)
+    assert.same({ "allow 0 abandoned" }, audited(target))
+  end)
+
+  it("is audited if its client leaves before the hello", function()
+    local leaving = connect(target)
+    await_connected(leaving)
+    leaving:close()
+    run:await_output("stderr", "ended before a TLS hello")
+    assert.same({ "allow 0 abandoned" }, audited(target))
+  end)
+
+  it("is audited once if its hello is refused", function()
+    local plain <close> = connect(target):write "GET / HTTP/1.1\r\n\r\n"
+    plain:await_end()
+    assert.same({ "deny 403 refused" }, audited(target))
+  end)
+
+  it("is audited with an IPv6 address in brackets", function()
+    local refused <close> = connect "[::1]:443"
+    assert.equal(403, refused:response().status)
+    assert.same({ "deny 403 refused" }, audited "[::1]:443")
+  end)
+
+  it("gets 502 if its lookup takes 10 s", function()
+    local waiting <close> = connect "slow.test:443"
+    await_lookup "slow.test"
+    advance(10)
+    assert.equal(502, waiting:response(1, 3).status)
+    os.remove(s / "lookups")
+    assert.same({ "allow 502 not_sent" }, audited "slow.test:443")
+  end)
+
+  it("gets 502 after 30 s, however many silent addresses are left to try", function()
+    for _ = 1, 2 do -- libuv takes one, and the other fills the backlog
+      local filler = client.connect("http://127.0.0.1" .. deaf_port)
+      table.insert(s.servers, filler)
+      loop.await(function()
+        return filler.connected
+      end, "a connection")
+      advance(0)
+    end
+    local waiting <close> = connect("many.test" .. deaf_port)
+    await_lookup "many.test"
+    advance(0)
+    advance(30)
+    assert.equal(502, waiting:response(1, 5).status)
+  end)
+
+  it("lives while bytes pass, and is closed within 30 min of the last", function()
+    local tunnel <close> = connect(target):write(client_hello())
+    records.audit(s / "audit", 1)
+    for count = 1, 3 do
+      accepted[1]:write "x"
+      loop.await(function()
+        return #tunnel:body_so_far() == count
+      end, "a byte")
+      advance(15 * 60)
+      assert.is_nil(tunnel.ended)
+    end
+    advance(15 * 60)
+    tunnel:await_end(3)
+  end)
+end)
