@@ -10,14 +10,9 @@
 #define PIPED_BYTES (256 * KIB)
 #define LARGEST_PIPE_BYTES MIB
 
-static void close_spill(output_t *output) {
-  file_close(&output->spill);
-  output->spill = -1;
-}
-
 static void drop_spill(output_t *output) {
   if (output->has_spill) unlink(output->spill_path);
-  close_spill(output);
+  file_close(&output->spill);
   free(output->spill_path);
   output->has_spill = false;
   output->spill_path = NULL;
@@ -52,7 +47,7 @@ static void on_data(void *owner, slice_t bytes) {
 static void stop(output_t *output, bool is_whole) {
   if (!output->stream) return;
   if (!is_whole) drop_spill(output);
-  close_spill(output);
+  file_close(&output->spill);
   loop_wake(output->stream->loop);
   stream_close(output->stream);
   output->stream = NULL;
