@@ -123,6 +123,8 @@ static void print_event(const observer_t *observer, const event_t *event) {
 }
 
 static void on_over(exchange_t *exchange) {
+  /* Nothing of it was ever read, as when a request's file has vanished. */
+  if (!exchange->answer && !exchange->request.method.size) return;
   observer_t *observer = observer_of(exchange->relay);
   ending_t ending = exchange->is_refused ? ENDING_REFUSED
                     : exchange->code     ? ENDING_FAILED

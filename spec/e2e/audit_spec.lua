@@ -153,6 +153,17 @@ describe("the audit log", function()
     assert.equal(0, #q.api.requests)
   end)
 
+  it("has no line for a request that left the queue unread", function()
+    local q <close> = queue.new()
+    local host = q:host({ args = { "--audit", log } }).process
+    host:kill "sigstop"
+    q:request("a", queue.write())
+    os.remove(q:path "requests/a.json")
+    host:kill "sigcont"
+    q:settle()
+    assert.equal("/refused", records.audit(log, 1)[1].path)
+  end)
+
   it("costs a frozen host's queue at most 16 reports", function()
     local q <close> = queue.new()
     q:publish_terms()

@@ -1,7 +1,9 @@
 -- Deadlines that are too long to sit out, on a clock that the spec moves.
 
 local bridge = require "spec.support.bridge"
+local channel = require "spec.support.h2_channel"
 local fake_api = require "spec.support.api"
+local h2 = require "spec.support.h2_peer"
 local loop = require "spec.support.loop"
 local new_clock = require "spec.support.clock"
 local outcome = require "spec.support.outcome"
@@ -107,6 +109,46 @@ describe("as time passes,", function()
   end
 end)
 
+describe("an HTTP/2 host", function()
+  --- Its gateway gives streams no window, and gets the head of an answer on the one returned.
+  local function stalled_answer(clock)
+    local host = channel.host(function(_, response)
+      response:send(200, ("x"):rep(1000))
+    end, clock.env)
+    host.peer:write(h2.settings { [h2.WINDOW] = 0 })
+    local id = host:send("GET", READ)
+    host.peer:await(id, "headers")
+    return host, id
+  end
+
+  local function pass(clock, host, seconds)
+    host.peer:sync()
+    clock:advance(seconds)
+    host.peer:sync()
+    host.peer:sync()
+  end
+
+  it("resets a stream whose answer is not taken for 30 s", function()
+    local clock <close> = new_clock()
+    local host <close>, id = stalled_answer(clock)
+    pass(clock, host, 25)
+    assert.is_nil(host.peer:stream(id).reset)
+    pass(clock, host, 6)
+    assert.equal(h2.CANCEL, host.peer:stream(id).reset)
+  end)
+
+  it("resets a stream whose answer is taken a byte at a time for over 5 min", function()
+    local clock <close> = new_clock()
+    local host <close>, id = stalled_answer(clock)
+    for round = 1, 17 do
+      assert.is_true(round > 15 or not host.peer:stream(id).reset)
+      host.peer:write(h2.frame("window", 0, id, (">I4"):pack(1)))
+      pass(clock, host, 20)
+    end
+    assert.equal(h2.CANCEL, host.peer:stream(id).reset)
+  end)
+end)
+
 describe("a queue's host", function()
   local q, faults, clock, host
 
@@ -136,7 +178,6 @@ describe("a queue's host", function()
   it("starts no more threads once over 16 hang, and serves again when they return", function()
     faults:inject("scan", "hang", "/requests")
     faults:await_hits("scan", 1)
-    q:request("a", queue.write())
     loop.await(function()
       for _ = 1, 20 do -- bridge counts its checks, so one leap would be only one of them
         clock:advance(0.5)
@@ -144,6 +185,7 @@ describe("a queue's host", function()
       end
       return host.process.stderr:find "cannot use the queue[^\n]*temporarily unavailable"
     end, "a scan that finds no thread", 60)
+    q:request("a", queue.write())
     faults:await_hits("scan", 17)
     assert.same({ 17, 0 }, { faults:hits "scan", #q.api.requests })
     faults:clear "scan"
