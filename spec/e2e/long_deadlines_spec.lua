@@ -3,6 +3,7 @@
 local bridge = require "spec.support.bridge"
 local channel = require "spec.support.h2_channel"
 local fake_api = require "spec.support.api"
+local files = require "spec.support.files"
 local h2 = require "spec.support.h2_peer"
 local loop = require "spec.support.loop"
 local new_clock = require "spec.support.clock"
@@ -189,6 +190,9 @@ describe("a queue's host", function()
     faults:await_hits("scan", 17)
     assert.same({ 17, 0 }, { faults:hits "scan", #q.api.requests })
     faults:clear "scan"
+    loop.await(function()
+      return #files.list(("/proc/%d/task"):format(host.pid)) < 17
+    end, "the hung threads to end")
     clock:advance(5)
     assert.same({ 200, 1 }, { q:response("a").status, #q.api.requests })
   end)
