@@ -288,7 +288,10 @@ function Remote:sync(file, remote_path)
   end
   local uploaded
   uploaded, problem = payload:sync(self.shell)
-  return uploaded, problem and ("cannot sync %s: %s"):format(remote_path, problem)
+  if problem then
+    return nil, ("cannot sync %s: %s"):format(remote_path, problem)
+  end
+  return uploaded
 end
 
 function Remote:abandon()
