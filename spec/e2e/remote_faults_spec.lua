@@ -168,6 +168,22 @@ describe("a guest that breaks the link's rules is exit 125", function()
 end)
 
 describe("bridge keeps to its deadlines #slow", function()
+  it("when it closes a sandbox that gives no proof of a command's end", function()
+    local far <close> = impostor.far(impostor.keeper_says "started", { stays = true })
+    far:script(function(_, facts)
+      facts.spec.guest = facts.folder .. "/guest"
+      local box = assert(require("bridge").open(facts.spec))
+      assert(assert(box:admit()):launch { argv = { "true" }, grace = 0.1 })
+      assert.matches("KILL has not ended", select(2, box:close()))
+      assert.same(
+        {},
+        processes.find(function(line)
+          return line:find(facts.home .. "/.cache", 1, true)
+        end)
+      )
+    end)
+  end)
+
   it("with a far side that is silent, cut off or lying, but not with a slow user", function()
     -- Each cat is a direction of the channel. They outlive bridge, so that no end is seen.
     local silent <close> = new_far("http2"):warm()

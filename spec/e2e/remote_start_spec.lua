@@ -28,6 +28,16 @@ for _, transport in ipairs { "http2", "queue" } do
       far:await_nothing_left()
     end)
 
+    it("raises the descriptor limit for its gateways, but not for the agent", function()
+      local far <close> = new_far(transport)
+      local options = { wrapper = "ulimit -Sn 256; far" }
+      local run <close> = far:start({ "--", "sh", "-c", "ulimit -n; " .. far.sleeper }, options)
+      assert.equal("256", run:await_output("stdout", "(%d+)\n", 60))
+      local guest = far:guests(transport == "queue" and "depot" or "link")[1]
+      local limits = files.read(("/proc/%d/limits"):format(guest))
+      assert.is_true(tonumber(limits:match "open files +(%d+)") > 256)
+    end)
+
     it("marks its control commands, but not the agent, and loads no profile", function()
       local far <close> = new_far(transport, {
         ["home/.profile"] = "touch $HOME/profiled",

@@ -10,6 +10,7 @@ local LAST_KEEPER_SECONDS = 10
 
 ---@class bridge.FarServer
 ---@field link bridge.core.Link
+---@field limit_words string for a plan, to give its command the account's own descriptor limit
 ---@field gateways table<bridge.core.Relay, true>
 ---@field keepers table<bridge.core.Process, { channel: integer, terminal?: integer }>
 
@@ -71,7 +72,8 @@ function handlers.launch(server, message)
     fds[index] = message.on_terminal[index] and assert(core.system.duplicate(slave))
       or open_channel(server, first + index - 1, kind)
   end
-  fds[5] = assert(core.system.file_in_memory(message.plan))
+  local tier, rest = message.plan:match "^(tier\0%l+\0)(.*)$" -- which must come first
+  fds[5] = assert(core.system.file_in_memory(tier .. server.limit_words .. rest))
   local keeper = assert(core.process.start {
     argv = { core.system.own_file(), "keep" },
     env = {},
@@ -140,7 +142,9 @@ end
 
 ---@param link bridge.core.Link
 return function(link)
-  local server = { link = link, gateways = {}, keepers = {} }
+  local own_limit = core.system.raise_descriptor_limit() -- the gateways run in this process
+  local limit_words = own_limit and ("descriptors\0%d\0"):format(own_limit) or ""
+  local server = { link = link, limit_words = limit_words, gateways = {}, keepers = {} }
   local signals, trap = core.loop.signals, core.loop.trap
   local terminate, hang_up = trap(signals.TERM), trap(signals.HUP)
   local variables = environment.scrubbed(core.system.environment())

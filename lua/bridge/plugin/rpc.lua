@@ -43,9 +43,10 @@ function Rpc:send(message)
     line = line:gsub("\226\128[\168\169]", SEPARATORS)
   end
   if #line > MAX_REPLY_BYTES then
-    return self:refuse(message.id, FAILED, "The reply is larger than 128 MiB.")
+    self:refuse(message.id, FAILED, "The reply is larger than 128 MiB.")
+  else
+    self.output:write(line .. "\n")
   end
-  self.output:write(line .. "\n")
 end
 
 ---Waits while the host is behind with its reading.

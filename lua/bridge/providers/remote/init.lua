@@ -238,7 +238,7 @@ function Remote:start(_, job)
   local ask = {
     ask = "launch",
     channel = channel,
-    plan = keeper.write_plan(job, cwd --[[@as string]], {}),
+    plan = keeper.write_plan(job, cwd --[[@as string]]),
   }
   ask.on_terminal = { job.terminal, fds[2] < 0, fds[3] < 0, false }
   local sent = link:send(job.terminal and with_terminal_size(ask) or core.json.encode(ask))
