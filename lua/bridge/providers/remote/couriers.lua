@@ -15,6 +15,7 @@ local SECONDS_PER_BYTE = 1e-7
 local FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS = 0.05, 5
 local GIVE_UP_SECONDS = 40 -- before the guest does, at 45
 local MAX_RUNNING = 4
+local EMPTY_BATCH_BYTES = 32 -- its header, in base64
 local STOP = core.base64.encode(core.link.stop)
 
 ---@class bridge.Courier
@@ -64,7 +65,10 @@ end
 
 function Couriers:dispatch()
   local now, nonce = core.loop.clock(), control.new_nonce()
-  local is_busy = self.news_since or self.backoff > 0 or self.latest
+  local is_busy = self.news_since
+    or self.backoff > 0
+    or self.latest
+    or self.last_size > EMPTY_BATCH_BYTES
   local patience =
     math.min(is_busy and BUSY_WAIT_SECONDS or IDLE_WAIT_SECONDS, self.shell.timeout / 2)
   local batch = self.link:write_batch(math.floor(patience * 1000))
