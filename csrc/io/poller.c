@@ -30,6 +30,14 @@ poller_t *poller_new(loop_t *loop, int fd, void (*on_readable)(void *owner, int 
   return NULL;
 }
 
+void poller_set_paused(poller_t *poller, bool paused) {
+  if (!poller || paused != (bool)uv_is_active((uv_handle_t *)&poller->poll)) return;
+  if (paused)
+    uv_poll_stop(&poller->poll);
+  else
+    uv_poll_start(&poller->poll, UV_READABLE, on_poll);
+}
+
 static void free_poller(uv_handle_t *handle) { free(handle); }
 
 void poller_close(poller_t *poller) {

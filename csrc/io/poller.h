@@ -9,4 +9,5 @@ typedef struct poller poller_t;
 poller_t *poller_new(loop_t *loop, int fd, void (*on_readable)(void *owner, int fd), void *owner);
 
 /* Accepts NULL. */
+void poller_set_paused(poller_t *poller, bool paused);
 void poller_close(poller_t *poller);

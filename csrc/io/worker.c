@@ -158,6 +158,8 @@ void worker_submit(worker_t *worker, job_t *job) {
   task_schedule(worker->loop, &worker->signal_task);
 }
 
+bool worker_is_busy(const worker_t *worker) { return worker->open_jobs > 0; }
+
 static void on_handle_closed(uv_handle_t *handle) {
   worker_t *worker = handle->data;
   pthread_mutex_lock(&worker->mutex);

@@ -22,6 +22,9 @@ typedef struct worker worker_t;
 worker_t *worker_new(loop_t *loop);
 void worker_submit(worker_t *worker, job_t *job);
 
+/* Whether an on_done or on_overdue is still to come. */
+bool worker_is_busy(const worker_t *worker);
+
 /* Waits briefly for the running job, and calls on_done for every job that is not hung. Those calls
  * must submit nothing. */
 void worker_close(worker_t *worker);

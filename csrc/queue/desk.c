@@ -45,12 +45,14 @@ static void run_errand(job_t *job) {
 
 static void on_errand_overdue(job_t *job) {
   errand_t *errand = (errand_t *)job;
+  poller_set_paused(errand->desk->hints, false);
   if (errand->on_result) errand->on_result(errand->owner, NULL, -ETIMEDOUT);
 }
 
 static void on_errand_done(job_t *job) {
   errand_t *errand = (errand_t *)job;
   desk_t *desk = errand->desk;
+  if (desk->owner) poller_set_paused(desk->hints, false);
   if (desk->owner && errand->on_result && !job->overdue)
     errand->on_result(errand->owner, errand, job->ran ? errand->result : -EAGAIN);
   outgoing_free(&errand->outgoing);
@@ -196,6 +198,8 @@ static bool read_hints(desk_t *desk, listing_t *arrivals) {
 static void on_inotify(void *owner, int fd) {
   (void)fd;
   desk_t *desk = owner;
+  /* New errands would only queue up, so later hints may gather until the worker next reports. */
+  if (worker_is_busy(desk->worker)) poller_set_paused(desk->hints, true);
   listing_t arrivals = {.partial = true, .hinted = true};
   void *first_block[64];
   arena_lend(&arrivals.arena, first_block, sizeof first_block);

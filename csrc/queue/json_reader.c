@@ -26,6 +26,8 @@ static bool refill(json_reader_t *reader) {
     return false;
   }
   reader->limit -= (size_t)size;
+  /* It has every byte that the file should have, and has asked for more. */
+  if (reader->limit == 0 && (size_t)size < sizeof reader->piece) reader->fd = -1;
   reader->rest = (slice_t){reader->piece, (size_t)size};
   return true;
 }
