@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "io/thread.h"
 
 typedef struct {
   int from, to, done;
@@ -48,17 +47,9 @@ int copier_start(int from, int to, int done) {
   ends_t *ends = NEW(ends_t);
   *ends = (ends_t){from, to, done};
   pthread_t thread;
-  pthread_attr_t attributes;
-  sigset_t all;
-  sigfillset(&all);
-  pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  pthread_attr_setsigmask_np(&attributes, &all);
-  int error = pthread_create(&thread, &attributes, copy, ends);
-  pthread_attr_destroy(&attributes);
-  if (error) {
-    close_ends(*ends);
-    free(ends);
-  }
-  return -error;
+  int error = thread_start(&thread, copy, ends);
+  if (!error) return -pthread_detach(thread);
+  close_ends(*ends);
+  free(ends);
+  return error;
 }

@@ -1,16 +1,13 @@
 #include "io/worker.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 #include "base/bounds.h"
 #include "base/memory.h"
+#include "io/thread.h"
 
 /* Waking a thread costs more than a small job, so jobs go and come back in batches. */
 #define JOBS_PER_REPORT 16
 #define CHECK_MS 500
 #define CLOSE_WAIT_SECONDS 1
-#define STACK_BYTES (512 * KIB)
 
 struct worker {
   loop_t *loop;
@@ -78,15 +75,8 @@ static void skip_waiting(worker_t *worker) {
 
 /* With the mutex held. */
 static void start_thread(worker_t *worker) {
-  pthread_attr_t attributes;
-  sigset_t all;
-  sigfillset(&all);
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
-  pthread_attr_setsigmask_np(&attributes, &all);
-  worker->has_thread = worker->threads <= MAX_HUNG_JOBS &&
-                       pthread_create(&worker->thread, &attributes, work, worker) == 0;
-  pthread_attr_destroy(&attributes);
+  worker->has_thread =
+      worker->threads <= MAX_HUNG_JOBS && thread_start(&worker->thread, work, worker) == 0;
   worker->threads += worker->has_thread;
   if (worker->has_thread) return;
   skip_waiting(worker);
