@@ -40,7 +40,8 @@ static void release_desk(desk_t *desk) {
 
 static void run_errand(job_t *job) {
   errand_t *errand = (errand_t *)job;
-  errand->result = errand->work(&errand->desk->spool, errand);
+  if (errand->work) errand->result = errand->work(&errand->desk->spool, errand);
+  errand->work = NULL;
 }
 
 static void on_errand_overdue(job_t *job) {
@@ -54,7 +55,12 @@ static void on_errand_done(job_t *job) {
   desk_t *desk = errand->desk;
   if (desk->owner) poller_set_paused(desk->hints, false);
   if (desk->owner && errand->on_result && !job->overdue)
-    errand->on_result(errand->owner, errand, job->ran ? errand->result : -EAGAIN);
+    errand->on_result(errand->owner, errand, errand->work ? -EAGAIN : errand->result);
+  if (errand->is_postponed) {
+    errand->is_postponed = false;
+    worker_submit(desk->worker, job);
+    return;
+  }
   outgoing_free(&errand->outgoing);
   envelope_free(&errand->envelope);
   arena_free(&errand->listing.arena);

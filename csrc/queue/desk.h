@@ -27,6 +27,7 @@ struct errand {
   errand_callback_t *on_result;
   void *owner;
   int result;
+  bool is_postponed;
 
   char name[NAME_MAX + 1];
   size_t size, limit;
@@ -62,6 +63,10 @@ const char *desk_path(const desk_t *desk);
 /* Fill in the errand, then submit it. `on_result` may be NULL. It is freed after the callback. */
 errand_t *errand_new(desk_t *desk, errand_work_t *work, const char *name);
 void errand_submit(errand_t *errand, errand_callback_t *on_result, void *owner);
+
+/* From inside the callback: have it called again, with the same result, after the errands that have
+ * been submitted so far. */
+static inline void errand_postpone(errand_t *errand) { errand->is_postponed = true; }
 
 /* A thorough scan starts as soon as any current one has ended. */
 void desk_scan_now(desk_t *desk);

@@ -117,9 +117,24 @@ static void start_request(exchange_t *exchange, envelope_t *envelope) {
 
 static void take_when_there_is_room(entry_t *entry, size_t size);
 
+static bool is_unread(const entry_t *entry) {
+  return entry->exchange && entry->exchange->stage == STAGE_RECEIVING;
+}
+
+/* A file that was larger than guessed is read again, behind later ones. They wait for it. */
+static bool is_out_of_turn(const entry_t *entry) {
+  if (entry->link.previous == &entry->reader->entries) return false;
+  const entry_t *before = CONTAINER_OF(entry->link.previous, entry_t, link);
+  return before->on_errand && is_unread(before);
+}
+
 static void on_taken(void *owner, errand_t *errand, int result) {
   entry_t *entry = owner;
   exchange_t *exchange = entry->exchange;
+  if (result == 0 && is_out_of_turn(entry)) {
+    errand_postpone(errand);
+    return;
+  }
   entry->on_errand = false;
   if (result == -ENOENT) {
     free_entry(entry);
@@ -204,7 +219,7 @@ static bool before_write(exchange_t *exchange) {
 
 static void on_file_gone(entry_t *entry) {
   /* One that is still to be read may be newer than the scan. Its errand finds out. */
-  if (entry->on_errand || (entry->exchange && entry->exchange->stage == STAGE_RECEIVING)) return;
+  if (entry->on_errand || is_unread(entry)) return;
   /* A gateway that knows nothing of locks has left ours behind. */
   errand_t *errand = errand_new(entry->reader->desk, errand_remove_lock, entry->name);
   errand_submit(errand, NULL, NULL);

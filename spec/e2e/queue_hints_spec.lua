@@ -29,7 +29,11 @@ describe("a queue's host that is running", function()
       end
       while_frozen(q:host { extra = FAIL_OUT_OF_ORDER }, function()
         for number = count, 1, -1 do
-          q:request(id(number), queue.read { path = "/api/issues/" .. id(number) })
+          local padding = ("x"):rep(number % 3 == 1 and 20 << 10 or 0) -- some are read twice
+          q:request(
+            id(number),
+            queue.read { path = "/api/issues/" .. id(number), padding = padding }
+          )
         end
       end)
       for number = 1, count do
