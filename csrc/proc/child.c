@@ -22,6 +22,18 @@ static void on_exit_ready(void *owner, int fd) {
   loop_wake(child->loop);
 }
 
+/* In two steps, because a source may be another's destination. Returns 0 or an errno. */
+static int add_descriptors(posix_spawn_file_actions_t *actions, const child_spec_t *spec) {
+  int spare = CHILD_MAX_FDS, error = 0;
+  for (int i = 0; i < spec->fd_count; i++) spare = spec->fds[i] < spare ? spare : spec->fds[i] + 1;
+  if (spare + spec->fd_count > getdtablesize()) return EMFILE;
+  for (int i = 0; i < spec->fd_count && !error; i++)
+    error = posix_spawn_file_actions_adddup2(actions, spec->fds[i], spare + i);
+  for (int i = 0; i < spec->fd_count && !error; i++)
+    error = posix_spawn_file_actions_adddup2(actions, spare + i, i);
+  return error ? error : posix_spawn_file_actions_addclosefrom_np(actions, spec->fd_count);
+}
+
 static int spawn(const child_spec_t *spec, pid_t *pid) {
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
@@ -30,18 +42,13 @@ static int spawn(const child_spec_t *spec, pid_t *pid) {
   sigemptyset(&none);
   posix_spawn_file_actions_init(&actions);
   posix_spawnattr_init(&attributes);
-  /* In two steps, because a source may be another's destination. */
-  int spare = CHILD_MAX_FDS;
-  for (int i = 0; i < spec->fd_count; i++) spare = spec->fds[i] < spare ? spare : spec->fds[i] + 1;
-  for (int i = 0; i < spec->fd_count; i++)
-    posix_spawn_file_actions_adddup2(&actions, spec->fds[i], spare + i);
-  for (int i = 0; i < spec->fd_count; i++) posix_spawn_file_actions_adddup2(&actions, spare + i, i);
-  posix_spawn_file_actions_addclosefrom_np(&actions, spec->fd_count);
+  int error = add_descriptors(&actions, spec);
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK |
                                             (spec->own_group ? POSIX_SPAWN_SETSID : 0));
-  int error = posix_spawnp(pid, spec->program, &actions, &attributes, spec->argv, spec->env);
+  if (!error)
+    error = posix_spawnp(pid, spec->program, &actions, &attributes, spec->argv, spec->env);
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   return -error;

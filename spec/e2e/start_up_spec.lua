@@ -37,6 +37,25 @@ for _, provider in ipairs { providers.namespaces, providers.fallback } do
   end)
 end
 
+describe("a run with few descriptors", function()
+  it("starts its command or says why not, whatever the limit", function()
+    local stage <close> = new_stage(providers.namespaces)
+    local codes = {}
+    for limit = 14, 34 do
+      local run = stage:run(
+        { "--", "echo", "started" },
+        { prefix = { "prlimit", "--nofile=" .. limit } }
+      )
+      codes[run.code] = true
+      assert.matches(
+        run.code == 0 and "^started\n$" or "oo many open files\n$",
+        run.stdout .. run.stderr
+      )
+    end
+    assert.same({ [0] = true, [125] = true }, codes)
+  end)
+end)
+
 describe("a run's temporary files", function()
   local function start_sleeper(stage, transport)
     local words = { "--transport", transport, table.unpack(HEARTBEAT) }
