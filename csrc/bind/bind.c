@@ -112,7 +112,7 @@ void bind_push_headers(lua_State *L, const headers_t *headers) {
 
 int bind_fail(lua_State *L, int error) {
   lua_pushnil(L);
-  lua_pushstring(L, strerror(-error));
+  lua_pushstring(L, strerrordesc_np(-error));
   lua_pushstring(L, strerrorname_np(-error));
   return 3;
 }

@@ -28,8 +28,6 @@
 #include "proc/control.h"
 #include "proc/keeper.h"
 
-#define FAILED 125
-
 #define APPEND(plan, list, count, item)                                                            \
   ((list) = arena_grow(&(plan)->arena, (void *)(list), (count), sizeof *(list)),                   \
    (list)[(count)++] = (item))
@@ -54,7 +52,7 @@ static _Noreturn void fail(const problem_t *problem) {
   if (!control_send(KEEPER_CONTROL_FD, CONTROL_FAILED, problem->host_refuses, problem->text, -1) &&
       errno != EPIPE)
     log_line("%s", problem->text);
-  _exit(FAILED);
+  _exit(KEEPER_FAILED);
 }
 
 static _Noreturn void fail_to_read(void) {
@@ -64,7 +62,8 @@ static _Noreturn void fail_to_read(void) {
 static char *next_word(plan_t *plan) {
   char *word = NULL;
   /* bridge has gone, or has given up the launch. */
-  if (getdelim(&word, &(size_t){0}, '\0', plan->words) <= 0 || feof(plan->words)) _exit(FAILED);
+  if (getdelim(&word, &(size_t){0}, '\0', plan->words) <= 0 || feof(plan->words))
+    _exit(KEEPER_FAILED);
   return word;
 }
 

@@ -7,6 +7,9 @@
 /* The keeper's descriptors, after the command's three. */
 enum { KEEPER_CONTROL_FD = 3, KEEPER_PLAN_FD, KEEPER_FDS };
 
+/* The exit status of a guard or a keeper that could not do its job. */
+enum { KEEPER_FAILED = 125 };
+
 typedef enum {
   /* From bridge */
   CONTROL_TERMINATE, /* signal `value` to the whole tree, and KILL after the grace */

@@ -19,7 +19,6 @@
 #include "proc/control.h"
 #include "proc/descendants.h"
 
-#define FAILED 125
 #define FIRST_KILL_PAUSE_MS 8
 #define LONGEST_KILL_PAUSE_MS 256
 
@@ -49,14 +48,14 @@ static _Noreturn void fail(int socket, const char *what) {
   char text[sizeof(control_message_t)];
   snprintf(text, sizeof text, "%s: %s", what, strerror(errno));
   control_send(socket, CONTROL_FAILED, 0, text, -1);
-  _exit(FAILED);
+  _exit(KEEPER_FAILED);
 }
 
 void keeper_prepare(void) {
   if (!descendants_are_visible()) {
     control_send(KEEPER_CONTROL_FD, CONTROL_FAILED, 0,
                  "cannot supervise a command: /proc is missing, or of another pid namespace", -1);
-    _exit(FAILED);
+    _exit(KEEPER_FAILED);
   }
   sigset_t signals = wanted_signals();
   sigprocmask(SIG_SETMASK, &signals, NULL);
@@ -67,7 +66,7 @@ void keeper_follow_guard(void) { prctl(PR_SET_PDEATHSIG, is_init() ? SIGKILL : S
 
 void keeper_guard(pid_t keeper) {
   sigset_t signals = wanted_signals();
-  int status = FAILED;
+  int status = KEEPER_FAILED;
   close_stdio();
   close(KEEPER_PLAN_FD);
   prctl(PR_SET_PDEATHSIG, SIGCONT); /* in case we are stopped when bridge dies */
@@ -75,7 +74,7 @@ void keeper_guard(pid_t keeper) {
   while (waitpid(keeper, &status, WNOHANG | WUNTRACED) == 0 &&
          sigwaitinfo(&signals, NULL) != SIGTERM)
     continue;
-  end_tree(status == 0 ? 0 : FAILED);
+  end_tree(status == 0 ? 0 : KEEPER_FAILED);
 }
 
 static void limit_descriptors(rlim_t count) {
@@ -92,7 +91,7 @@ static _Noreturn void become_command(const keeper_spec_t *spec, int report) {
   if (chdir(spec->cwd)) fail(report, spec->cwd);
   const char *problem = spec->confine ? spec->confine(spec->context, &watched) : NULL;
   control_send(report, problem ? CONTROL_FAILED : CONTROL_STARTED, 0, problem, watched);
-  if (problem) _exit(FAILED);
+  if (problem) _exit(KEEPER_FAILED);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
@@ -114,10 +113,10 @@ static pid_t start_command(const keeper_spec_t *spec, int *watched) {
   if (command == 0) become_command(spec, report[1]);
   close(report[1]);
   control_message_t message;
-  if (control_receive(report[0], &message, watched) != 1) end_tree(FAILED);
+  if (control_receive(report[0], &message, watched) != 1) end_tree(KEEPER_FAILED);
   close(report[0]);
   control_send(KEEPER_CONTROL_FD, message.kind, 0, message.text, -1);
-  if (message.kind != CONTROL_STARTED) end_tree(FAILED);
+  if (message.kind != CONTROL_STARTED) end_tree(KEEPER_FAILED);
   return command;
 }
 
@@ -172,7 +171,8 @@ static int keep_time(keeper_t *keeper) {
 
 static void read_signal(int signals) {
   struct signalfd_siginfo signal;
-  if (read(signals, &signal, sizeof signal) > 0 && signal.ssi_signo == SIGTERM) end_tree(FAILED);
+  if (read(signals, &signal, sizeof signal) > 0 && signal.ssi_signo == SIGTERM)
+    end_tree(KEEPER_FAILED);
 }
 
 static void read_control(keeper_t *keeper) {

@@ -8,7 +8,15 @@ local wait = require "bridge.wait"
 
 ---@alias bridge.Fault "spec"|"host"
 
-local bridge = { version = require "bridge.version", open = Sandbox.open }
+local bridge = { version = require "bridge.version" }
+
+---@param spec? bridge.SandboxSpec
+---@return bridge.Sandbox?
+---@return string? error
+---@return bridge.Fault?
+function bridge.open(spec)
+  return Sandbox.open(spec)
+end
 
 ---Doors are served while the script sleeps.
 ---@param seconds number

@@ -68,7 +68,7 @@ Launch.spec_fields = {
 ---@param scratch bridge.Scratch
 ---@return bridge.Job? job with no variables
 ---@return string? error
-local function new_job(spec, scratch)
+function Launch.new_job(spec, scratch)
   local stdin = spec.stdin or spec.terminal and "inherit" or "closed"
   local folder, problem = "", nil ---@type string?, string?
   for _, output in pairs { spec.stdout, spec.stderr } do
@@ -89,17 +89,6 @@ local function new_job(spec, scratch)
     problem
 end
 
----Promises that the sandbox will have this one launch and no other, so that its provider can get
----ready for it while the policies load.
----@param sandbox bridge.Sandbox
----@param spec bridge.LaunchSpec
-function Launch.foresee(sandbox, spec)
-  local job = sandbox.place.foresee and new_job(spec, sandbox.scratch)
-  if job then
-    sandbox.place:foresee(job)
-  end
-end
-
 ---@param agent bridge.Agent
 ---@param spec bridge.LaunchSpec
 ---@param variables table<string, string|false>
@@ -107,7 +96,7 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 function Launch.start(agent, spec, variables)
-  local job, failure = new_job(spec, agent.sandbox.scratch)
+  local job, failure = Launch.new_job(spec, agent.sandbox.scratch)
   if not job then
     return nil, failure, "host"
   end

@@ -32,10 +32,12 @@ end
 ---@return string real
 ---@return string[] links the real paths of the links that were followed
 function paths.resolve(path)
-  if core.system.real_path(path) == path then
+  local real = path:find "^/" and "/" or core.system.real_path "." or "/proc/self/cwd"
+  if path == "." then
+    return real, {}
+  elseif core.system.real_path(path) == path then -- the usual case, in one call
     return path, {}
   end
-  local real = path:find "^/" and "/" or core.system.real_path "." or "/proc/self/cwd"
   local links, rest = {}, path
   while rest:find "[^/]" do
     local name, after = rest:match "^/*([^/]+)(.*)$"

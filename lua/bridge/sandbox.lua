@@ -1,6 +1,7 @@
 -- A sandbox: a place from a provider, and the agents in it.
 
 local Agent = require "bridge.agent"
+local Launch = require "bridge.launch"
 local Scratch = require "bridge.scratch"
 local expect = require "bridge.expect"
 local lease_config = require "bridge.providers.e2b.config"
@@ -22,8 +23,8 @@ local lease_config = require "bridge.providers.e2b.config"
 ---@field waive? string[]
 ---@field state? string
 
----What a provider gives: `require("bridge.providers." .. name).open(spec, scratch)` returns one.
----Each call fails with nil, a message and a bridge.Fault.
+---What a provider gives: `require("bridge.providers." .. name).open(spec, scratch, only_job)`
+---returns one. Each call fails with nil, a message and a bridge.Fault.
 ---@class bridge.Place
 ---@field admit fun(self: bridge.Place, agent: bridge.Agent): true?, string?, bridge.Fault? sets its home
 ---@field environment fun(self: bridge.Place, ours: table<string, string>, all: bridge.Policy[]): table<string, string>
@@ -31,7 +32,7 @@ local lease_config = require "bridge.providers.e2b.config"
 ---@field failure? fun(self: bridge.Place): string? why the whole place is lost
 ---@field sync? fun(self: bridge.Place, file: string, remote: string): boolean?, string?
 ---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
----@field foresee? fun(self: bridge.Place, job: bridge.Job) the only one; its `env` is not known yet
+---@field is_writable? fun(self: bridge.Place, path: string): boolean for some agent; by default, yes
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
 ---@field release_if_killed? fun(self: bridge.Place, program: string)
@@ -77,10 +78,12 @@ for key, expectation in pairs(lease_config.fields) do
 end
 
 ---@param spec? bridge.SandboxSpec
+---@param only_launch? bridge.LaunchSpec if there will be no other, so that it can be prepared early;
+---its `env` may still change
 ---@return bridge.Sandbox?
 ---@return string? error
 ---@return bridge.Fault?
-function Sandbox.open(spec)
+function Sandbox.open(spec, only_launch)
   spec = spec or {}
   expect.fields(spec, "open", spec_fields)
   local provider = spec.provider or spec.via and "shell" or spec.lease and "e2b" or "local"
@@ -95,7 +98,9 @@ function Sandbox.open(spec)
     return nil, 'the sandbox "shell" needs a via', "spec"
   end
   local scratch = Scratch.new()
-  local place, problem, fault = require("bridge.providers." .. provider).open(spec, scratch)
+  local only_job = only_launch and Launch.new_job(only_launch, scratch)
+  local place, problem, fault =
+    require("bridge.providers." .. provider).open(spec, scratch, only_job)
   if not place then
     scratch:remove()
     return nil, problem, fault

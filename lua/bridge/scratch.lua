@@ -4,7 +4,6 @@
 local core = require "bridge.core"
 local temporary = require "bridge.temporary"
 
-local SUFFIX = ".scratch"
 local TRIES = 3
 
 ---@class bridge.Scratch
@@ -18,11 +17,19 @@ function Scratch.new()
   return setmetatable({}, Scratch)
 end
 
+---A lock on a folder is not seen by other machines that share it, so each keeps to its own.
+---@return string
+local function own_suffix()
+  local machine = core.system.read_file("/proc/sys/kernel/hostname", 256, false) or ""
+  return (".%08x"):format(core.system.digest(machine) & 0xffffffff)
+end
+
 ---@param parent string
-local function remove_abandoned(parent)
+---@param suffix string
+local function remove_abandoned(parent, suffix)
   for _, name in ipairs(core.system.list_folder(parent) or {}) do
     local path = parent .. "/" .. name
-    local lock = name:sub(-#SUFFIX) == SUFFIX and core.system.lock_folder(path)
+    local lock = name:sub(-#suffix) == suffix and core.system.lock_folder(path)
     if lock then
       core.system.remove_tree(path)
       core.system.close(lock)
@@ -33,8 +40,12 @@ end
 ---@return string? path
 ---@return string? error
 function Scratch:folder()
-  for _ = 1, self.path and 0 or TRIES do
-    local path, problem = temporary.make(SUFFIX)
+  if self.path then
+    return self.path
+  end
+  local suffix = own_suffix()
+  for _ = 1, TRIES do
+    local path, problem = temporary.make(suffix)
     if not path then
       return nil, problem
     end
@@ -42,13 +53,13 @@ function Scratch:folder()
     -- Another run may take it for abandoned first. Where locks do not work, no run can.
     if cause ~= "EAGAIN" and core.system.kind(path) then
       self.path, self.lock = path, lock
-      remove_abandoned(temporary.parent())
-      break
+      remove_abandoned(temporary.parent(), suffix)
+      return path
     elseif lock then
       core.system.close(lock)
     end
   end
-  return self.path, not self.path and "other runs keep removing our temporary folder" or nil
+  return nil, "other runs keep removing our temporary folder"
 end
 
 ---A path in the folder that nothing has yet.

@@ -1,15 +1,14 @@
-local Launch = require "bridge.launch"
 local Observation = require "bridge.cli.observation"
+local Sandbox = require "bridge.sandbox"
 local arguments = require "bridge.cli.arguments"
 local background = require "bridge.background"
-local bridge = require "bridge"
 local core = require "bridge.core"
 local environment = require "bridge.environment"
 local exit = require "bridge.cli.exit"
-local paths = require "bridge.paths"
 local policies = require "bridge.cli.policies"
 local service = require "bridge.cli.service"
 local wait = require "bridge.wait"
+local watch_shadows = require "bridge.cli.shadows"
 
 local TIMED_OUT = 124
 local START_PATIENCE_SECONDS = 0.5
@@ -31,21 +30,6 @@ local function explicit_variables(given, loaded)
     variables[exit.unless(exit.USAGE, name:match "^[^=]+$", "--unset takes a NAME")] = false
   end
   return variables
-end
-
----The files in our folder, or the command's, that `--policy NAME` would take for shipped policies.
----@param cwd string?
----@return table<string, true>
-local function find_shadows(cwd)
-  local found, names = {}, core.system.shipped_policies()
-  for folder in pairs { [paths.resolve "."] = true, [paths.resolve(cwd or ".")] = true } do
-    for _, name in ipairs(names) do
-      for _, path in ipairs { paths.join(folder, name), paths.join(folder, name:sub(1, -5)) } do
-        found[path] = core.system.kind(path) == "file" or nil
-      end
-    end
-  end
-  return found
 end
 
 ---Serves until the command has ended. Returns the failure that ended it, if one did.
@@ -96,9 +80,9 @@ local function interruptible(signals, step)
 end
 
 ---@param given bridge.Arguments
----@return bridge.Sandbox
-local function open_sandbox(given)
-  return exit.unless_fault(bridge.open {
+---@return bridge.SandboxSpec
+local function describe_sandbox(given)
+  return {
     provider = given.sandbox,
     via = given.via,
     lease = given.lease,
@@ -116,7 +100,7 @@ local function open_sandbox(given)
     waive = given.waive,
     state = given.state,
     protect = { given.audit },
-  })
+  }
 end
 
 ---@param given bridge.Arguments
@@ -134,9 +118,8 @@ return function(given)
   local observation <close> = Observation.start("run", given)
   local signals = service.trap_signals(observation)
   local box <close> = observation:step("sandbox", function()
-    return open_sandbox(given)
+    return exit.unless_fault(Sandbox.open(describe_sandbox(given), command))
   end)
-  Launch.foresee(box, command)
   if box.place.release_if_killed then
     box.place:release_if_killed(assert(core.system.real_path(core.system.own_file())))
   end
@@ -162,7 +145,7 @@ return function(given)
   end
   service.announce(given["ready-file"], agent.doors[1])
 
-  local shadows = find_shadows(given.cwd)
+  local warn_of_shadows = watch_shadows(box.place, given.cwd)
   local launch = observation:step(
     "launch",
     interruptible(signals, function()
@@ -172,15 +155,7 @@ return function(given)
   observation.startup:finish()
   local failure = supervise(launch, agent.doors, signals)
   local outcome = exit.unless(exit.FAILED, launch:terminate())
-  for path in pairs(find_shadows(given.cwd)) do
-    if not shadows[path] then
-      core.system.log(
-        ("the run left %s, which --policy would take for the shipped policy; read it or remove it"):format(
-          path
-        )
-      )
-    end
-  end
+  warn_of_shadows()
   local hint = outcome.code and launch:explain_exit(outcome.code)
   if hint then
     core.system.log(hint)

@@ -188,7 +188,7 @@ end
 ---@return bridge.Part[] parts
 ---@return string shape
 local function combine(choices, number)
-  local parts, shapes = { table.unpack(choices) }, { table.unpack(choices) } -- at their full size
+  local parts, shapes = { table.unpack(choices) }, { table.unpack(choices) } ---@type any[], any[] at their full size
   for index = #choices, 1, -1 do
     local alternatives = choices[index]
     local part = alternatives[number % #alternatives + 1]

@@ -46,7 +46,8 @@ local secrets = {}
 ---@param group string
 ---@param settings table<string, any>
 local function record(unit, group, settings)
-  unit.settings[#unit.settings + 1] = { group = group, values = settings, where = source.where() }
+  local where = source.where() --[[@as string]]
+  unit.settings[#unit.settings + 1] = { group = group, values = settings, where = where }
 end
 
 ---Items of a list add up, so each is a key of its own.

@@ -17,7 +17,7 @@ end
 ---The end of every plan.
 ---@param job bridge.Job
 ---@param cwd string
----@param defaults table<string, string> for variables that the job neither sets nor unsets
+---@param defaults table<string, string?> for variables that the job neither sets nor unsets
 ---@return string
 local function describe_command(job, cwd, defaults)
   local words = { "cwd", cwd, "grace", job.grace_ms, "timeout", job.timeout_ms }
@@ -69,13 +69,13 @@ function keeper.await_start(process)
     status.namespaces_refused and "namespaces" or "host"
 end
 
----Starts a keeper on this machine. It acts on the first words of its plan, and waits for the rest.
+---Starts a keeper on this machine. It acts on its plan as that arrives.
 ---@param job bridge.Job only its stdio and grace count yet
----@param words string[]
+---@param tier "none"|"namespaces"|"landlock"
 ---@return bridge.core.Launch?
 ---@return string? error
 ---@return bridge.Fault?
-function keeper.spawn(job, words)
+function keeper.spawn(job, tier)
   local guest, problem = find_guest()
   if not guest then
     return nil, problem, "host"
@@ -87,36 +87,31 @@ function keeper.spawn(job, words)
   elseif not process then
     return nil, ("cannot start %s: %s"):format(guest, problem), "host"
   end
-  process:write_plan(encode(words))
+  keeper.send(process, { "tier", tier })
   return process
 end
 
----@class bridge.Confinement
----@field words string[] of the plan
----@field spawned? bridge.core.Launch a keeper that has had the words before those
----@field variables? table<string, string> for those that the job neither sets nor unsets
+---@param process bridge.core.Launch
+---@param words (string|integer)[] more of its plan
+function keeper.send(process, words)
+  if words[1] then
+    process:write_plan(encode(words))
+  end
+end
 
----On this machine.
+---Ends the plan, and waits until the command has started.
+---@param process bridge.core.Launch
 ---@param job bridge.Job
 ---@param cwd string
----@param confinement bridge.Confinement
+---@param defaults table<string, string?> for variables that the job neither sets nor unsets
 ---@return bridge.core.Launch?
 ---@return string? error
 ---@return bridge.Fault|"namespaces"|nil fault
-function keeper.start(job, cwd, confinement)
-  local process, problem, fault = confinement.spawned, nil, nil
-  if process then
-    process:write_plan(encode(confinement.words))
-  else
-    process, problem, fault = keeper.spawn(job, confinement.words)
-  end
-  if not process then
-    return nil, problem, fault
-  end
+function keeper.start(process, job, cwd, defaults)
   if core.system.user_descriptor_limit then
-    process:write_plan(encode { "descriptors", core.system.user_descriptor_limit })
+    keeper.send(process, { "descriptors", core.system.user_descriptor_limit })
   end
-  process:write_plan(describe_command(job, cwd, confinement.variables or {}))
+  process:write_plan(describe_command(job, cwd, defaults))
   return keeper.await_start(process)
 end
 

@@ -52,8 +52,12 @@ function Place:start(_, job)
   if core.system.kind(cwd) ~= "folder" then
     return nil, ("cannot work in %s: it is not a folder"):format(cwd), "spec"
   end
-  local process, problem, fault = keeper.start(job, cwd, { words = { "tier", "none" } })
-  return process and { process = process }, problem, fault --[[@as bridge.Fault?]]
+  local process, problem, fault = keeper.spawn(job, "none")
+  if not process then
+    return nil, problem, fault
+  end
+  process, problem = keeper.start(process, job, cwd, {})
+  return process and { process = process }, problem, problem and "host"
 end
 
 return Place

@@ -1,21 +1,28 @@
 -- The local provider: namespaces where the host allows them, and otherwise Landlock and seccomp.
 
+local Namespaces = require "bridge.providers.local.namespaces"
 local Reach = require "bridge.providers.local.reach"
 local Tenants = require "bridge.providers.local.tenants"
 local core = require "bridge.core"
+local fallback = require "bridge.providers.local.fallback"
 local guarantees = require "bridge.providers.local.guarantees"
 local paths = require "bridge.paths"
-local plan = require "bridge.providers.local.plan"
-local keeper = require "bridge.providers.keeper"
 local suggest = require "bridge.suggest"
 local temporary = require "bridge.temporary"
-
-local PRIVATE = tonumber("700", 8)
 
 ---A port that is open inside the sandbox, and what serves it.
 ---@class bridge.Opening
 ---@field port integer
 ---@field server bridge.core.Relay|bridge.core.Proxy
+
+---What a tier confines.
+---@class bridge.Cell
+---@field job bridge.Job
+---@field cwd string
+---@field reach bridge.Reach
+---@field openings bridge.Opening[]
+---@field words string[] of the plan, the same in both tiers
+---@field lacks_home boolean if so, it gets one that goes with the launch
 
 ---@class bridge.Confined: bridge.Place
 ---@field cwd string
@@ -25,7 +32,7 @@ local PRIVATE = tonumber("700", 8)
 ---@field proxy? bridge.Opening
 ---@field running integer
 ---@field tier? "namespaces"|"landlock" once a launch has shown which
----@field foreseen? { process: bridge.core.Launch, settled: table<string, true> } the only launch
+---@field foreseen? bridge.Namespaces those of the only launch, until it starts
 ---@field refusal? string why not namespaces
 local Place = {}
 Place.__index = Place
@@ -51,10 +58,10 @@ end
 
 ---@param spec bridge.SandboxSpec
 ---@param scratch bridge.Scratch
----@return bridge.Place?
+---@return bridge.Confined?
 ---@return string? error
 ---@return bridge.Fault?
-function Place.open(spec, scratch)
+local function new_place(spec, scratch)
   local waived = {}
   for _, name in ipairs(spec.waive or {}) do
     if not guarantees.meanings[name] then
@@ -96,12 +103,23 @@ function Place.open(spec, scratch)
   return (setmetatable(place, Place))
 end
 
----If this fails, it fails again when the launch starts, and is reported then.
----@param job bridge.Job
-function Place:foresee(job)
-  local words, settled = plan.begin_namespaces(self.tenants.shared)
-  local process = keeper.spawn(job, words)
-  self.foreseen = process and { process = process, settled = settled }
+---@param spec bridge.SandboxSpec
+---@param scratch bridge.Scratch
+---@param only_job bridge.Job?
+---@return bridge.Place?
+---@return string? error
+---@return bridge.Fault?
+function Place.open(spec, scratch, only_job)
+  -- If this fails, it fails again when the launch starts, and is reported then.
+  local foreseen = only_job and Namespaces.open(only_job)
+  local place, problem, fault = new_place(spec, scratch)
+  if foreseen and place then
+    foreseen:settle(place.tenants.shared)
+    place.foreseen = foreseen
+  elseif foreseen then
+    foreseen:close()
+  end
+  return place, problem, fault
 end
 
 ---@param agent bridge.Agent
@@ -142,12 +160,24 @@ function Place:environment(ours)
   return variables
 end
 
+---Protection inside a writable folder is not counted, because the fallback has none.
+---@param path string a real one
+---@return boolean
+function Place:is_writable(path)
+  for marked, access in pairs(self.tenants:widest_reach().marks) do
+    if access == "write" and paths.within(path, marked) then
+      return true
+    end
+  end
+  return false
+end
+
 ---A mount protects a policy only until an editor saves over it.
 ---@param policy bridge.Policy
 ---@return string?
 function Place:check_reload(policy)
   local reach = self.tenants:widest_reach()
-  reach = self.tier == "landlock" and plan.flatten(reach) or reach
+  reach = self.tier == "landlock" and fallback.flatten(reach) or reach
   for _, path in ipairs(policy.summary.files) do
     if reach:access(path) == "write" then
       return ("%s lies where the agent can write, so it is not reloaded; move it out"):format(path)
@@ -162,75 +192,51 @@ end
 
 ---@param place bridge.Confined
 ---@param agent bridge.Agent
----@param words string[] added to
----@return bridge.Opening[]
-local function add_openings(place, agent, words)
-  local openings = { place.proxy }
+---@param job bridge.Job
+---@param cwd string
+---@return bridge.Cell
+local function new_cell(place, agent, job, cwd)
+  local openings, words = { place.proxy }, { "abi\0" .. guarantees.landlock_abi() }
   for _, door in ipairs(agent.doors) do
     openings[#openings + 1] = { port = door.port, server = door:inner_server() }
   end
-  words[#words + 1] = "abi\0" .. guarantees.landlock_abi()
   for _, opening in ipairs(openings) do
     words[#words + 1] = "door\0" .. opening.port
   end
-  return openings
-end
-
----@param place bridge.Confined
----@param agent bridge.Agent
----@param job bridge.Job
----@param cwd string
----@return bridge.Running?
----@return string? error
----@return string? fault
-local function start_in_namespaces(place, agent, job, cwd)
-  local reach, foreseen = place.tenants:reach_of(agent.home), place.foreseen
-  local words, settled = {}, foreseen and foreseen.settled
-  if not settled then
-    words, settled = plan.begin_namespaces(reach)
-  end
-  local home = not agent.home and "/tmp/home-" .. temporary.new_name() or nil
-  plan.finish_namespaces(words, settled, reach, job, cwd, home)
-  local openings = add_openings(place, agent, words)
-  place.foreseen = nil
-  local process, problem, fault = keeper.start(job, cwd, {
-    words = words,
-    variables = { HOME = home },
-    spawned = foreseen and foreseen.process,
-  })
-  if not process then
-    return nil, problem, fault
-  end
-  local fds = process:take_descriptors()
-  if #fds ~= #openings then -- the kernel drops those that we have no room for
-    process:close()
-    for _, fd in ipairs(fds) do
-      core.system.close(fd)
-    end
-    return nil, "cannot take the sandbox's doors: too many open files", "host"
-  end
-  for index, fd in ipairs(fds) do
-    assert(openings[index].server:serve_listener(fd))
-  end
   return {
-    process = process,
-    on_over = function()
-      for index, fd in ipairs(fds) do
-        openings[index].server:drop_listener(fd)
-      end
-    end,
+    job = job,
+    cwd = cwd,
+    reach = place.tenants:reach_of(agent.home),
+    openings = openings,
+    words = words,
+    lacks_home = not agent.home,
   }
 end
 
 ---@param place bridge.Confined
----@param agent bridge.Agent
----@param job bridge.Job
----@param cwd string
+---@param cell bridge.Cell
 ---@return bridge.Running?
 ---@return string? error
 ---@return string? fault
-local function start_under_landlock(place, agent, job, cwd)
-  local reach, nested = plan.flatten(place.tenants:reach_of(agent.home))
+local function start_in_namespaces(place, cell)
+  local namespaces, problem, fault = place.foreseen, nil, nil
+  place.foreseen = nil
+  if not namespaces then
+    namespaces, problem, fault = Namespaces.open(cell.job)
+  end
+  if not namespaces then
+    return nil, problem, fault
+  end
+  return namespaces:start(cell)
+end
+
+---@param place bridge.Confined
+---@param cell bridge.Cell
+---@return bridge.Running?
+---@return string? error
+---@return string? fault
+local function start_in_fallback(place, cell)
+  local reach, nested = fallback.flatten(cell.reach)
   local problem = guarantees.refuse_fallback(nested, place.waived)
   if problem then
     return nil,
@@ -256,29 +262,12 @@ local function start_under_landlock(place, agent, job, cwd)
     -- Before ABI 6 the command can signal us, and a core file would hold the credentials.
     assert(core.confine.forbid_dumps())
   end
-  -- There is no private /tmp without a mount.
   local folder, failure = place.scratch:new_path()
   if not folder then
     return nil, failure, "host"
   end
-  -- git gives up on an /etc/gitconfig that it can see and cannot read.
-  local variables = { TMPDIR = folder .. "/tmp", GIT_CONFIG_NOSYSTEM = "1" }
-  variables.HOME = not agent.home and folder .. "/home" or nil
-  for _, path in ipairs { variables.TMPDIR, variables.HOME } do
-    core.system.make_folder(path, PRIVATE)
-    reach.marks[path] = "write"
-  end
-  local words = plan.for_landlock(reach, job, cwd)
-  add_openings(place, agent, words)
-  local process, fault
-  process, failure, fault = keeper.start(job, cwd, { words = words, variables = variables })
-  if failure and failure:find "^cannot hold the guarantee" then
-    failure = failure .. '; run "bridge doctor" for the fix'
-  end
-  local function on_over()
-    core.system.remove_tree(folder)
-  end
-  return process and { process = process, on_over = on_over }, failure, fault
+  cell.reach = reach
+  return fallback.start(cell, folder)
 end
 
 ---@param agent bridge.Agent
@@ -288,18 +277,19 @@ end
 ---@return bridge.Fault?
 function Place:start(agent, job)
   local cwd = paths.resolve(paths.join(self.cwd, job.cwd or "."))
-  if core.system.kind(cwd) ~= "folder" or not self.tenants:reach_of(agent.home):shows(cwd) then
+  local cell = new_cell(self, agent, job, cwd)
+  if core.system.kind(cwd) ~= "folder" or not cell.reach:shows(cwd) then
     return nil, ("cannot work in %s: it is not a folder within reach"):format(cwd), "spec"
   end
   local running, problem, fault
   if not self.refusal then
-    running, problem, fault = start_in_namespaces(self, agent, job, cwd)
+    running, problem, fault = start_in_namespaces(self, cell)
     -- Once namespaces have worked, their failure may be an agent's doing, and lowers nothing.
     self.refusal = fault == "namespaces" and not self.tier and problem or nil
     self.tier = running and "namespaces" or self.tier
   end
   if self.refusal then
-    running, problem, fault = start_under_landlock(self, agent, job, cwd)
+    running, problem, fault = start_in_fallback(self, cell)
   end
   if not running then
     return nil, problem, fault == "spec" and "spec" or "host"
@@ -343,7 +333,7 @@ end
 
 function Place:close()
   if self.foreseen then
-    self.foreseen.process:close()
+    self.foreseen:close()
   end
   if self.proxy then
     self.proxy.server:close()

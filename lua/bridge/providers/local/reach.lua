@@ -72,15 +72,32 @@ end
 ---A link that the agent could have planted leads to nothing new.
 ---@param named string
 function Reach:add(named)
-  if not core.system.kind(named) then
+  local real, links = core.system.real_path(named), {}
+  if not real then
     return
+  elseif real ~= named then
+    real, links = paths.resolve(named)
   end
-  local real, links = paths.resolve(named)
   local access = self:access(real)
   if access ~= "hide" and not self:find_writable(links) then
     self.marks[real] = self.marks[real] or not access and "read" or nil
     for _, link in ipairs(links) do
       self.links[link] = core.system.read_link(link)
+    end
+  end
+end
+
+---Adds the command's own file.
+---@param job bridge.Job
+---@param cwd string
+function Reach:add_command(job, cwd)
+  local program = job.argv[1]
+  for folder in (program:find "/" and "." or job.env.PATH or ""):gmatch "[^:]+" do
+    local named = paths.join(paths.join(cwd, folder), program)
+    local kind, mode = core.system.kind(named)
+    if kind == "file" and mode & tonumber("111", 8) ~= 0 then
+      self:add(named)
+      return
     end
   end
 end

@@ -13,12 +13,14 @@ local temporary = require "bridge.temporary"
 ---@field homes table<string, string> agents' names by their homes, released ones included
 ---@field protected_files table<string, true>
 ---@field secret_files table<string, true>
+---@field own_folders string[] those of state and temporary files
 local Tenants = {}
 Tenants.__index = Tenants
 
 ---@return string[]
 local function own_files()
-  local files = { (paths.resolve(core.system.own_file())), (find_guest()) }
+  local files =
+    { core.system.real_path(core.system.own_file()) or "/proc/self/exe", (find_guest()) }
   local source = debug.getinfo(1, "S").source:match "^@(.*/bridge)/providers/"
   -- In the executable the Lua side is embedded, and there is no `package`.
   files[#files + 1] = _G.package and source and (paths.resolve(source)) or nil
@@ -30,8 +32,10 @@ end
 ---@return bridge.Tenants?
 ---@return string? problem
 function Tenants.new(reach, spec)
-  local tenants =
-    setmetatable({ shared = reach, homes = {}, protected_files = {}, secret_files = {} }, Tenants)
+  local tenants = setmetatable(
+    { shared = reach, homes = {}, protected_files = {}, secret_files = {}, own_folders = {} },
+    Tenants
+  )
   for _, path in ipairs(own_files()) do
     tenants.protected_files[path] = true
   end
@@ -47,6 +51,7 @@ function Tenants.new(reach, spec)
     if problem then
       return nil, problem
     end
+    table.insert(tenants.own_folders, real)
     -- It is made now, or the agent could make it first.
     if reach:shows(real) and host.prepare_folder(real, "") then
       reach:hide(real)
@@ -134,7 +139,13 @@ local function check_home(tenants, name, home)
       return ('the home %s overlaps that of the agent "%s"'):format(home, owner)
     end
   end
-  return Reach.check_breadth(home)
+  local problem = Reach.check_breadth(home)
+  for _, folder in ipairs(tenants.own_folders) do
+    if paths.within(folder, home) then
+      problem = problem or ("the home %s holds %s, which is bridge's own"):format(home, folder)
+    end
+  end
+  return problem
 end
 
 ---A running launch keeps the view that it started with. So the folder that holds a home is hidden,
