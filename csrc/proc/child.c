@@ -55,7 +55,7 @@ static int spawn(const child_spec_t *spec, pid_t *pid) {
 }
 
 int child_start(loop_t *loop, const child_spec_t *spec, child_t **result) {
-  pid_t pid;
+  pid_t pid = 0;
   int error = spawn(spec, &pid);
   if (error) return error;
   child_t *child = NEW(child_t);
