@@ -46,9 +46,9 @@ ARCHIVED = $(call object,$(filter-out csrc/main/%,$(C_SOURCES))) $(BUILD)/object
 	$(if $(LLHTTP_SOURCES),$(patsubst %,$(BUILD)/objects/llhttp/%.o,api http llhttp))
 ARCHIVE = $(BUILD)/libbridge.a
 HOST_LIBS = $(CJSON) $(LLHTTP_LIBS) $(call library,--libs libuv libnghttp2 libseccomp)
-# Loading a shared library costs every run a fifth of a millisecond. Those that stay shared are the
+# Loading a shared library costs every run a tenth of a millisecond. Those that stay shared are the
 # ones whose fixes matter most to the process with the credential: libc, nghttp2 and OpenSSL.
-PROGRAM_LIBS = $(LLHTTP_LIBS) $(call library,--libs libnghttp2) -Wl,-Bstatic $(CJSON) \
+PROGRAM_LIBS ?= $(LLHTTP_LIBS) $(call library,--libs libnghttp2) -Wl,-Bstatic $(CJSON) \
 	$(call library,--libs lua5.4 libseccomp libuv-static) -Wl,-Bdynamic -lm
 GUEST_LINK ?= -static-pie -s -Wl,--defsym=getpwuid_r=guest_getpwuid_r
 GUEST_LIBS ?= $(CJSON) $(LLHTTP_LIBS) $(call library,--static --libs lua5.4 libuv-static libnghttp2 libseccomp)
@@ -88,7 +88,9 @@ $(BUILD)/lua/%.luac: lua/%.lua
 	@$(LUAC) -o $@ $<
 
 # The guest is uploaded, so it goes without the larger parts that only the host uses.
-HOST_ONLY = $(addprefix $(BUILD)/lua/bridge/,providers/% plugin/% lease.luac)
+HOST_ONLY = $(addprefix $(BUILD)/lua/bridge/,providers/% plugin/% \
+	$(addsuffix .luac,agent confinement door doors http launch lease sandbox stdio testing tracing \
+	$(addprefix cli/,confine doctor explain learn observation run serve)))
 $(BUILD)/objects/embedded.o: $(EMBEDDED)
 $(BUILD)/objects/guest-embedded.o: $(filter-out $(HOST_ONLY),$(EMBEDDED))
 $(BUILD)/objects/embedded.o $(BUILD)/objects/guest-embedded.o: csrc/bind/embed.sh
