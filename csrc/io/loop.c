@@ -2,12 +2,26 @@
 
 #include "base/memory.h"
 
-static void run_tasks(uv_prepare_t *handle) {
+static void ring_due_alarms(uv_timer_t *timer) {
+  loop_t *loop = timer->data;
+  while (loop->alarms && loop->heap[1]->due <= loop_now(loop)) {
+    alarm_t *alarm = loop->heap[1];
+    alarm_cancel(loop, alarm);
+    alarm->ring(alarm);
+  }
+}
+
+static void before_wait(uv_prepare_t *handle) {
   loop_t *loop = handle->data;
   for (list_t *link; (link = list_shift(&loop->tasks));) {
     task_t *task = CONTAINER_OF(link, task_t, link);
     task->run(task);
   }
+  uint64_t now = loop_now(loop);
+  if (loop->alarms)
+    uv_timer_start(&loop->timer, ring_due_alarms, size_max(loop->heap[1]->due, now) - now, 0);
+  else
+    uv_timer_stop(&loop->timer);
 }
 
 int loop_init(loop_t *loop) {
@@ -17,7 +31,7 @@ int loop_init(loop_t *loop) {
   uv_prepare_init(&loop->uv, &loop->before_wait);
   uv_timer_init(&loop->uv, &loop->timer);
   loop->before_wait.data = loop->timer.data = loop;
-  return uv_prepare_start(&loop->before_wait, run_tasks);
+  return uv_prepare_start(&loop->before_wait, before_wait);
 }
 
 void loop_run(loop_t *loop) { uv_run(&loop->uv, UV_RUN_DEFAULT); }
@@ -61,28 +75,6 @@ static void settle(loop_t *loop, alarm_t *alarm, size_t slot) {
   place(loop, alarm, slot);
 }
 
-static void ring_due_alarms(uv_timer_t *timer);
-
-/* The timer is only ever moved earlier: waking for nothing is cheaper than moving it each time. */
-static void arm_timer(loop_t *loop) {
-  if (loop->alarms == 0) return;
-  uint64_t due = loop->heap[1]->due, now = loop_now(loop);
-  if (loop->timer_due && loop->timer_due <= due) return;
-  loop->timer_due = due;
-  uv_timer_start(&loop->timer, ring_due_alarms, due > now ? due - now : 0, 0);
-}
-
-static void ring_due_alarms(uv_timer_t *timer) {
-  loop_t *loop = timer->data;
-  while (loop->alarms && loop->heap[1]->due <= loop_now(loop)) {
-    alarm_t *alarm = loop->heap[1];
-    alarm_cancel(loop, alarm);
-    alarm->ring(alarm);
-  }
-  loop->timer_due = 0;
-  arm_timer(loop);
-}
-
 void alarm_set(loop_t *loop, alarm_t *alarm, uint64_t after_ms) {
   /* At least 1 ms, so that an alarm which sets itself cannot keep the loop from its sockets. */
   alarm->due = loop_now(loop) + (after_ms ? after_ms : 1);
@@ -91,7 +83,6 @@ void alarm_set(loop_t *loop, alarm_t *alarm, uint64_t after_ms) {
     loop->heap = memory_resize(loop->heap, loop->heap_capacity * sizeof(alarm_t *));
   }
   settle(loop, alarm, alarm->slot ? alarm->slot : loop->alarms);
-  arm_timer(loop);
 }
 
 void alarm_cancel(loop_t *loop, alarm_t *alarm) {

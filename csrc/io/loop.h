@@ -23,8 +23,7 @@ typedef struct alarm {
 typedef struct {
   uv_loop_t uv;
   uv_prepare_t before_wait;
-  uv_timer_t timer;
-  uint64_t timer_due; /* 0 when the timer is not running */
+  uv_timer_t timer; /* for the first alarm */
   list_t tasks;
   alarm_t **heap;
   size_t alarms, heap_capacity;

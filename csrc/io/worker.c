@@ -94,6 +94,7 @@ static void report_finished(worker_t *worker) {
     worker->open_jobs -= !job->overdue;
     job->on_done(job);
   }
+  if (!worker->open_jobs) alarm_cancel(worker->loop, &worker->check);
 }
 
 static void on_wake(uv_async_t *wake) { report_finished(wake->data); }

@@ -289,7 +289,7 @@ static void prepare_scan(void *owner, errand_t *scan) {
 
 static uint32_t rescan_ms(const void *owner) {
   const reader_t *reader = owner;
-  return reader->is_deaf || reader->has_backlog ? QUEUE_RESCAN_MS : QUEUE_IDLE_RESCAN_MS;
+  return reader->is_deaf || reader->has_backlog ? QUEUE_RESCAN_MS : QUEUE_HOST_IDLE_RESCAN_MS;
 }
 
 /* A removed file means that its caller has left, which matters while the request can be dropped. */

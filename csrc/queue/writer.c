@@ -255,7 +255,7 @@ static void prepare_scan(void *owner, errand_t *scan) {
 
 static uint32_t rescan_ms(const void *owner) {
   const writer_t *writer = owner;
-  return writer->ticket_count ? writer->poll_ms : QUEUE_IDLE_RESCAN_MS;
+  return writer->ticket_count ? writer->poll_ms : QUEUE_GATEWAY_IDLE_RESCAN_MS;
 }
 
 static bool is_busy(const void *back) { return ((const writer_t *)back)->ticket_count > 0; }
