@@ -161,21 +161,16 @@ local function refusal_of_other_types(types)
   return "Bridge only accepts JSON request bodies."
 end
 
----@param rule bridge.Rule
+---@param options table a rule's
 ---@param policy table
 ---@param settings bridge.Settings
----@return table
-local function describe_rule(rule, policy, settings)
-  local options = rule.options
+---@return metatable terms whose __index has them
+local function describe_terms(options, policy, settings)
   local types = options.accepts or settings.accepts.types or {}
   for _, name in ipairs(types) do
     types = name == "*" and {} or types
   end
-  return {
-    where = rule.where,
-    deny = rule.deny,
-    path = rule.path,
-    routes = rule.routes,
+  local terms = {
     body = options.body or policy.body,
     timeout_ms = options.timeout or policy.timeout_ms,
     accepts = types,
@@ -187,6 +182,7 @@ local function describe_rule(rule, policy, settings)
     rate = options.rate,
     span = options.span or policy.request_span,
   }
+  return { __index = terms }
 end
 
 ---@param outcome table
@@ -251,10 +247,14 @@ return function(load, upstream_override)
   for index, header in ipairs(policy.upstream and policy.upstream.headers or {}) do
     summary.own_headers[index] = header.name
   end
+  local usual_terms = describe_terms({}, policy, settings)
   for index, rule in ipairs(settle_rules(load.units)) do
-    policy.rules[index] = describe_rule(rule, policy, settings)
-    summary.body = math.max(summary.body, policy.rules[index].body)
-    summary.timeout_ms = math.max(summary.timeout_ms, policy.rules[index].timeout_ms)
+    local terms = rule.options and describe_terms(rule.options, policy, settings)
+    policy.rules[index] = setmetatable(rule, terms or usual_terms)
+    if terms then
+      summary.body = math.max(summary.body, terms.__index.body)
+      summary.timeout_ms = math.max(summary.timeout_ms, terms.__index.timeout_ms)
+    end
   end
   for _, unit in ipairs(load.units) do
     summary.files[#summary.files + 1] = unit.file.path

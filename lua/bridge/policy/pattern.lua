@@ -24,9 +24,9 @@ local MAX_SEGMENTS = 128
 
 ---@class bridge.Route
 ---@field parts bridge.Part[]
----@field trailing_slash boolean
+---@field trailing_slash? boolean
 ---@field shape string
----@field methods string[] its rule's, until another rule takes some; shared, so never changed
+---@field methods? string[] its rule's, until another rule takes some; shared, so never changed
 
 ---@param text string
 ---@return string
@@ -155,46 +155,55 @@ end
 
 local segments, method_lists = remembered(parse_segment), remembered(parse_methods)
 
----@param path string with no trailing slash
----@return bridge.Part[][] alternatives of each segment
----@return integer combinations
-local function parse_path(path)
-  local choices, combinations, names, ended = {}, 1, {}, false
-  for segment in path:gmatch "/([^/]*)" do
-    local alternatives = segments[segment]
-    local name = alternatives[1].name
-    if ended then
-      fail "{name...} must be the last segment"
-    elseif names[name] then
-      fail("the parameter {%s} appears twice", name)
-    elseif name then
-      names[name] = true
-    end
-    ended = alternatives[1].rest or false
-    choices[#choices + 1], combinations = alternatives, combinations * #alternatives
-    if combinations > MAX_ROUTES or #choices > MAX_SEGMENTS then
-      fail(
-        "a rule has at most %d segments and %d combinations of choices",
-        MAX_SEGMENTS,
-        MAX_ROUTES
-      )
-    end
-  end
-  return choices, combinations
+local function fail_as_too_large()
+  fail("a rule has at most %d segments and %d combinations of choices", MAX_SEGMENTS, MAX_ROUTES)
 end
 
----@param choices bridge.Part[][]
----@param number integer from 0; its digits, in the base of each segment, pick the alternatives
----@return bridge.Part[] parts
----@return string shape
-local function combine(choices, number)
-  local parts, shapes = { table.unpack(choices) }, { table.unpack(choices) } ---@type any[], any[] at their full size
-  for index = #choices, 1, -1 do
-    local alternatives = choices[index]
-    local part = alternatives[number % #alternatives + 1]
-    parts[index], shapes[index], number = part, part.shape, number // #alternatives
+---@param before bridge.Part[]
+---@param part bridge.Part
+local function check_order(before, part)
+  if before[1] and before[#before].rest then
+    fail "{name...} must be the last segment"
   end
-  return parts, table.concat(shapes, "/")
+  for index = 1, part.name and #before or 0 do
+    if before[index].name == part.name then
+      fail("the parameter {%s} appears twice", part.name)
+    end
+  end
+end
+
+---The routes of what comes before a last segment. Rules repeat those too.
+---@type table<string, bridge.Route[]>
+local stems = setmetatable({}, { __mode = "v" })
+
+---@param path string with no trailing slash
+---@param methods string[]?
+---@param trailing_slash boolean?
+---@return bridge.Route[]
+local function expand(path, methods, trailing_slash)
+  local stem, segment = path:match "^(.*)/(.*)$"
+  if not stem then
+    return { { parts = {}, shape = "", methods = methods, trailing_slash = false } }
+  end
+  local alternatives, routes = segments[segment], {}
+  local heads = stems[stem] or expand(stem)
+  stems[stem] = heads
+  check_order(heads[1].parts, alternatives[1])
+  if #heads * #alternatives > MAX_ROUTES then
+    fail_as_too_large()
+  end
+  for index = 0, #heads * #alternatives - 1 do
+    local head, part = heads[index // #alternatives + 1], alternatives[index % #alternatives + 1]
+    local parts = { table.unpack(head.parts, 1, #head.parts + 1) } -- with room for one more
+    parts[#head.parts + 1] = part
+    routes[index + 1] = {
+      parts = parts,
+      shape = head.shape .. "/" .. part.shape,
+      methods = methods,
+      trailing_slash = trailing_slash,
+    }
+  end
+  return routes
 end
 
 ---A rule with one of these looks right and matches nothing, which would let a deny fail silently.
@@ -224,17 +233,10 @@ return function(text)
   elseif path:find("?", 1, true) or path:find("#", 1, true) then
     fail "a rule names a path alone; look at the query in a check hook"
   end
-  local ends_in_slash = path:sub(-1) == "/"
-  local choices, combinations = parse_path(ends_in_slash and path:sub(1, -2) or path)
-  local routes = {}
-  for number = 1, combinations do
-    local parts, shape = combine(choices, number - 1)
-    routes[number] = {
-      parts = parts,
-      shape = shape,
-      trailing_slash = ends_in_slash and path ~= "/",
-      methods = method_lists[methods],
-    }
+  local trailing_slash = path:sub(-1) == "/"
+  local bare = trailing_slash and path:sub(1, -2) or path
+  if #bare > MAX_SEGMENTS and select(2, bare:gsub("/", "")) > MAX_SEGMENTS then
+    fail_as_too_large()
   end
-  return path, routes
+  return path, expand(bare, method_lists[methods], trailing_slash)
 end

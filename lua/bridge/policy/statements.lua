@@ -15,7 +15,7 @@ local fail, fields = source.fail, values.fields
 ---@field deny boolean
 ---@field path string
 ---@field routes bridge.Route[]
----@field options table
+---@field options? table
 
 ---What one statement says of one group, such as "limits".
 ---@class bridge.Setting
@@ -228,7 +228,6 @@ local function add_rule(unit, text, deny)
     deny = deny,
     path = path,
     routes = routes,
-    options = {},
   }
   unit.rules[#unit.rules + 1] = rule
   return rule

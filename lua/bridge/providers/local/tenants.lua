@@ -47,7 +47,8 @@ function Tenants.new(reach, spec)
     tenants.protected_files[paths.resolve(named)] = true
   end
   for _, folder in pairs { temporary.parent(), spec.state, host.default_state() } do
-    local real, problem = paths.resolve(folder), reach:check_links(folder)
+    local real, links = paths.resolve(folder)
+    local problem = links[1] and reach:check_links(folder)
     if problem then
       return nil, problem
     end
