@@ -93,9 +93,10 @@ HOST_ONLY = $(addprefix $(BUILD)/lua/bridge/,providers/% plugin/% \
 	$(addprefix cli/,confine doctor explain learn observation run serve)))
 $(BUILD)/objects/embedded.o: $(EMBEDDED)
 $(BUILD)/objects/guest-embedded.o: $(filter-out $(HOST_ONLY),$(EMBEDDED))
+# Link-time optimisation would lose the assembly that includes the files.
 $(BUILD)/objects/embedded.o $(BUILD)/objects/guest-embedded.o: csrc/bind/embed.sh
 	@mkdir -p $(@D)
-	@BUILD=$(BUILD) sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -x c -c -o $@ -
+	@BUILD=$(BUILD) sh $^ | $(CC) $(SOURCE_FLAGS) $(HARDENING) $(CFLAGS) -fno-lto -x c -c -o $@ -
 
 TEST_ENV = BRIDGE_BUILD=$(abspath $(BUILD)) LUA_CPATH='$(abspath $(BUILD))/lib/?.so;;' \
 	LUA_PATH='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;;'
