@@ -1,4 +1,4 @@
-/* The system's OpenSSL, loaded on first use: linking it would add a sixth to the start of every
+/* The system's OpenSSL, loaded on first use: linking it would add a fifth to the start of every
  * run, and most runs never need it. */
 #pragma once
 

@@ -30,8 +30,10 @@ local function in_bulk(relay)
   return { up = measure.transfer(relay, dir / "large"), down = measure.transfer(relay) }
 end
 
-local function to_start(_, row)
-  return { start = measure.command(row.command) }
+local function to_start()
+  local confined = ("'%s' --policy heartbeat.lua -- true"):format(bridge.PATH)
+  local start, bare_start = measure.commands(confined, "bwrap --unshare-all --ro-bind / / true")
+  return { start = start, bare_start = bare_start }
 end
 
 -- The rows.
@@ -97,8 +99,7 @@ local ROWS = {
     start = ours { transport = "queue" }, connections = MANY },
   { key = "their-bulk", start = theirs(servers.paperclip, "host", "http2"), round = in_bulk },
   { key = "bulk", start = ours { transport = "http2" }, round = in_bulk },
-  { key = "start-bwrap", command = "bwrap --unshare-all --ro-bind / / true", round = to_start },
-  { key = "start", command = ("'%s' --policy heartbeat.lua -- true"):format(bridge.PATH), round = to_start },
+  { key = "start", round = to_start },
 }
 
 -- stylua: ignore
@@ -114,7 +115,8 @@ local TARGETS = {
   { title = "… 10 MiB down", measure = "down", of = "bulk", to = "their-bulk", least = 3 },
   { title = "A `check` hook to none: CPU", measure = "cpu", of = "direct-hook", to = "direct", most = 1.25 },
   { title = "Ten times the routes: CPU", measure = "cpu", of = "direct-routes", to = "direct", most = 1.3 },
-  { title = "A confined `true` to bare bubblewrap", measure = "start", of = "start", to = "start-bwrap", most = 2 },
+  { title = "A confined `true` to bare bubblewrap",
+    measure = "start", of = "start", to = "start", to_measure = "bare_start", most = 2 },
 }
 for _, each in ipairs {
   { "Ten times the connections, %s: CPU", "cpu", 1.3, "%s-crowd", "%s" },

@@ -10,7 +10,7 @@ local servers = require "spec.bench.servers"
 
 local measure = {}
 
-local SMALL_PATH, TRANSFERS = "/api/issues/PAP-1234/comments", 7
+local SMALL_PATH, TRANSFERS, TURNS = "/api/issues/PAP-1234/comments", 7, 25
 
 local function threads_of(pid)
   local folder, threads = ("/proc/%d/task/"):format(pid), {}
@@ -113,15 +113,22 @@ function measure.idle(relays, seconds)
   return shares
 end
 
---- The median seconds that a command takes, in an empty folder.
-function measure.command(line)
+--- The median seconds that each of two commands takes, in an empty folder. They take turns.
+function measure.commands(first, second)
   local dir <close> = files.scratch { ["work/.keep"] = "" }
-  local run = process.run(
-    { "hyperfine", "-N", "--warmup=5", "--runs=40", "--export-json=../times", line },
-    { cwd = dir / "work", env = { PAPERCLIP_API_KEY = bridge.CREDENTIAL } }
-  )
+  local argv, seconds =
+    { "hyperfine", "-N", "--warmup=1", "--runs=4", "--export-json=../times" }, {}
+  for _ = 1, TURNS do
+    table.move({ first, second }, 1, 2, #argv + 1, argv)
+  end
+  local run =
+    process.run(argv, { cwd = dir / "work", env = { PAPERCLIP_API_KEY = bridge.CREDENTIAL } })
   assert(run.code == 0, run.stderr)
-  return cjson.decode(files.read(dir / "times")).results[1].median
+  for _, result in ipairs(cjson.decode(files.read(dir / "times")).results) do
+    local all = seconds[result.command] or {}
+    seconds[result.command] = table.move(result.times, 1, #result.times, #all + 1, all)
+  end
+  return median(seconds[first]), median(seconds[second])
 end
 
 return measure

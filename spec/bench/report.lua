@@ -61,7 +61,7 @@ local function compare(target, samples)
   if not ours or not target.to then
     return ours and median(ours), ours and SHOWN[measure](median(ours))
   end
-  local theirs = samples[target.to] and samples[target.to][measure]
+  local theirs = samples[target.to] and samples[target.to][target.to_measure or measure]
   if not theirs then
     return nil
   end
@@ -75,8 +75,8 @@ local function compare(target, samples)
     SHOWN[measure](median(ours)) .. " to " .. SHOWN[measure](median(theirs))
 end
 
---- A target has a `title`, a `measure` `of` one row, perhaps divided by that of another (`to`), and
---- a bound: `most` or `least`.
+--- A target has a `title`, a `measure` `of` one row, perhaps divided by that of another (`to`, and
+--- `to_measure` if it differs), and a bound: `most` or `least`.
 function report.targets(targets, samples)
   print_head { "Measure", "Figures", "Ratio (range)", "Target", "Met" }
   for _, target in ipairs(targets) do
