@@ -40,8 +40,7 @@ static void release_desk(desk_t *desk) {
 
 static void run_errand(job_t *job) {
   errand_t *errand = (errand_t *)job;
-  if (errand->work) errand->result = errand->work(&errand->desk->spool, errand);
-  errand->work = NULL;
+  errand->result = errand->work(&errand->desk->spool, errand);
 }
 
 static void on_errand_overdue(job_t *job) {
@@ -55,7 +54,7 @@ static void on_errand_done(job_t *job) {
   desk_t *desk = errand->desk;
   if (desk->owner) poller_set_paused(desk->hints, false);
   if (desk->owner && errand->on_result && !job->overdue)
-    errand->on_result(errand->owner, errand, errand->work ? -EAGAIN : errand->result);
+    errand->on_result(errand->owner, errand, job->ran ? errand->result : -EAGAIN);
   if (errand->is_postponed) {
     errand->is_postponed = false;
     worker_submit(desk->worker, job);

@@ -64,9 +64,12 @@ const char *desk_path(const desk_t *desk);
 errand_t *errand_new(desk_t *desk, errand_work_t *work, const char *name);
 void errand_submit(errand_t *errand, errand_callback_t *on_result, void *owner);
 
-/* From inside the callback: have it called again, with the same result, after the errands that have
- * been submitted so far. */
-static inline void errand_postpone(errand_t *errand) { errand->is_postponed = true; }
+/* From inside the callback: have it called again with the result of `work`, which runs after the
+ * errands that have been submitted so far. */
+static inline void errand_postpone(errand_t *errand, errand_work_t *work) {
+  errand->work = work;
+  errand->is_postponed = true;
+}
 
 /* A thorough scan starts as soon as any current one has ended. */
 void desk_scan_now(desk_t *desk);

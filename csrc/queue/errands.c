@@ -34,6 +34,17 @@ static int remove_request(int requests, const char *name) {
 
 /* The host */
 
+static int confirm(int requests, const char *name) {
+  int error = spool_find(requests, name, NULL);
+  if (error == -ENOENT) spool_unlock(requests, name);
+  return error;
+}
+
+int errand_confirm(const spool_t *spool, errand_t *errand) {
+  SCOPED_FD requests = spool_open(spool, SPOOL_REQUESTS);
+  return requests < 0 ? requests : confirm(requests, errand->name);
+}
+
 int errand_take(const spool_t *spool, errand_t *errand) {
   const char *name = errand->name;
   if (find_response(spool, name, NULL) == 0) return TAKE_ANSWERED;
@@ -45,9 +56,7 @@ int errand_take(const spool_t *spool, errand_t *errand) {
   error = spool_lock(requests, name);
   if (error) return error == -EEXIST ? TAKE_LOCKED : error;
   /* The gateway may have locked it, withdrawn it and unlocked it since it was read. */
-  error = spool_find(requests, name, NULL);
-  if (error == -ENOENT) spool_unlock(requests, name);
-  return error;
+  return confirm(requests, name);
 }
 
 int errand_deliver(const spool_t *spool, errand_t *errand) {

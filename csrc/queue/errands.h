@@ -12,6 +12,9 @@ enum { TAKE_ANSWERED = 1, TAKE_LOCKED };
  * `envelope`, and locks it if it is a write. Errors are spool_read's. */
 errand_work_t errand_take;
 
+/* -ENOENT if a request that was taken has gone since. */
+errand_work_t errand_confirm;
+
 enum { DELIVER_NOT_REMOVED = 1 };
 
 /* Writes `outgoing` as the response, unless the request is gone, and then removes the request.

@@ -132,7 +132,7 @@ static void on_taken(void *owner, errand_t *errand, int result) {
   entry_t *entry = owner;
   exchange_t *exchange = entry->exchange;
   if (result == 0 && is_out_of_turn(entry)) {
-    errand_postpone(errand);
+    errand_postpone(errand, errand_confirm);
     return;
   }
   entry->on_errand = false;

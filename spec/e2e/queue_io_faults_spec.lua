@@ -64,6 +64,23 @@ describe("a queue's host, when file operations fail,", function()
     assert.equal(0, #q.api.requests)
   end)
 
+  it("drops a write whose caller left while it waited for a larger one to be read", function()
+    local q <close> = faulty_host()
+    assert.equal(200, q:call("warm", queue.write()).status)
+    q:settle()
+    q.faults:inject("read", "hang", "/requests/a.json")
+    q.process:kill "sigstop"
+    q:request("a", queue.write { body = ("x"):rep(20000) })
+    q:request("b", queue.write { body = "[2]" })
+    q.process:kill "sigcont"
+    q.faults:await_hits("read", 1)
+    os.remove(q:path "requests/b.json")
+    q.faults:clear "read"
+    assert.equal(200, q:response("a").status)
+    q:settle()
+    assert.same({ {}, 2 }, { q:list "requests", #q.api.requests })
+  end)
+
   it("sends no write that it cannot journal, but still serves reads", function()
     local q <close> = faulty_host()
     q.faults:inject("write", "ENOSPC", "/journals/")
