@@ -8,6 +8,6 @@ typedef struct poller poller_t;
 /* Takes over `fd`, and closes it if it fails and returns NULL. */
 poller_t *poller_new(loop_t *loop, int fd, void (*on_readable)(void *owner, int fd), void *owner);
 
-/* Accepts NULL. */
+/* Both accept NULL. */
 void poller_set_paused(poller_t *poller, bool paused);
 void poller_close(poller_t *poller);

@@ -60,7 +60,7 @@ static void *work(void *argument) {
     if (is_current(worker)) worker->running = NULL;
     list_append(&worker->finished, &job->link);
     if (worker->closed) break;
-    bool goes_on = is_current(worker) && !list_is_empty(&worker->waiting);
+    bool goes_on = is_current(worker) && !job->is_urgent && !list_is_empty(&worker->waiting);
     unreported = goes_on ? (unreported + 1) % JOBS_PER_REPORT : 0;
     if (!unreported) uv_async_send(&worker->wake);
   }

@@ -15,6 +15,7 @@ typedef struct job {
   void (*on_done)(struct job *job);
   bool ran; /* false if the worker closed, or had no thread left, first */
   bool overdue;
+  bool is_urgent; /* `run` may set this: its result must not wait for later jobs */
 } job_t;
 
 typedef struct worker worker_t;

@@ -34,15 +34,17 @@ static int remove_request(int requests, const char *name) {
 
 /* The host */
 
-static int confirm(int requests, const char *name) {
-  int error = spool_find(requests, name, NULL);
-  if (error == -ENOENT) spool_unlock(requests, name);
+/* The loop hears at once, or it could send a write whose caller has left meanwhile. */
+static int confirm(int requests, errand_t *errand) {
+  int error = spool_find(requests, errand->name, NULL);
+  if (error == -ENOENT) spool_unlock(requests, errand->name);
+  errand->job.is_urgent = true;
   return error;
 }
 
 int errand_confirm(const spool_t *spool, errand_t *errand) {
   SCOPED_FD requests = spool_open(spool, SPOOL_REQUESTS);
-  return requests < 0 ? requests : confirm(requests, errand->name);
+  return requests < 0 ? requests : confirm(requests, errand);
 }
 
 int errand_take(const spool_t *spool, errand_t *errand) {
@@ -56,7 +58,7 @@ int errand_take(const spool_t *spool, errand_t *errand) {
   error = spool_lock(requests, name);
   if (error) return error == -EEXIST ? TAKE_LOCKED : error;
   /* The gateway may have locked it, withdrawn it and unlocked it since it was read. */
-  return confirm(requests, name);
+  return confirm(requests, errand);
 }
 
 int errand_deliver(const spool_t *spool, errand_t *errand) {

@@ -123,9 +123,12 @@ static bool is_unread(const entry_t *entry) {
 
 /* A file that was larger than guessed is read again, behind later ones. They wait for it. */
 static bool is_out_of_turn(const entry_t *entry) {
-  if (entry->link.previous == &entry->reader->entries) return false;
-  const entry_t *before = CONTAINER_OF(entry->link.previous, entry_t, link);
-  return before->on_errand && is_unread(before);
+  for (list_t *link = entry->link.previous; link != &entry->reader->entries;
+       link = link->previous) {
+    const entry_t *earlier = CONTAINER_OF(link, entry_t, link);
+    if (earlier->on_errand && is_unread(earlier)) return true;
+  }
+  return false;
 }
 
 static void on_taken(void *owner, errand_t *errand, int result) {

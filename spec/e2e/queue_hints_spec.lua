@@ -42,6 +42,19 @@ describe("a queue's host that is running", function()
     end)
   end
 
+  it("keeps that order across a request that it refuses unread", function()
+    local q <close> = queue.new()
+    while_frozen(q:host { extra = FAIL_OUT_OF_ORDER }, function()
+      q:request("a", queue.read { path = "/api/issues/a", padding = ("x"):rep(20 << 10) })
+      q:request("b", "not an envelope")
+      q:request("c", queue.read { path = "/api/issues/c" })
+    end)
+    assert.same(
+      { 418, 400, 418 },
+      { q:response("a").status, q:response("b").status, q:response("c").status }
+    )
+  end)
+
   it("finds a request that nothing announces", function()
     local q <close> = queue.new()
     q:host()
@@ -69,7 +82,7 @@ describe("a queue's host that is running", function()
     faults:inject("read", "hang", "/requests/b")
     local host = q:host()
     while_frozen(host, function()
-      q:request("a", queue.write())
+      q:request("a", queue.read())
       q:request("b", queue.read())
     end)
     q.api:await_requests(1)
