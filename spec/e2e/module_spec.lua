@@ -87,6 +87,17 @@ describe("the Lua module", function()
     assert.same({}, files.list(stage.dir / "tmp"))
   end)
 
+  it("refuses a home that holds bridge's state or temporary folders", function()
+    stage:script(function(scene)
+      local box <close> = assert(scene:open())
+      for _, name in ipairs { "state", "tmp" } do
+        local agent, problem = box:admit { home = scene.folder .. "/" .. name }
+        assert.is_nil(agent)
+        assert.matches(name .. "/bridge[-%d]*, which is bridge's own", problem)
+      end
+    end)
+  end)
+
   it("serves many agents' launches at once, while it waits for just one", function()
     local held = {}
     local api <close> = fake_api(function(request, response)
