@@ -154,6 +154,12 @@ site.describe("a tunnel", "landlock", nil, function(new_site)
     assert.same({ "allow 502 not_sent" }, audited "slow.test:443")
   end)
 
+  it("does not hold up the exit with a lookup that hangs #unsanitized", function()
+    local _waiting <close> = connect "slow.test:443"
+    await_lookup "slow.test"
+    assert.same({ "allow 0 abandoned" }, audited "slow.test:443")
+  end)
+
   it("gets 502 after 30 s, however many silent addresses are left to try", function()
     for _ = 1, 2 do -- libuv takes one, and the other fills the backlog
       local filler = client.connect("http://127.0.0.1" .. deaf_port)
