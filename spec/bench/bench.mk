@@ -1,5 +1,5 @@
 # make bench         bridge beside HAProxy, nginx and Paperclip's own bridge; about six minutes.
-#                    ONLY='haproxy direct' picks rows by their keys in main.lua; ROUNDS defaults to 5
+#                    ONLY='haproxy direct' picks rows by their keys in plan.lua; ROUNDS defaults to 5
 # make bench-remote  start-up and call times over OpenSSH on this machine
 
 BENCH_PACKAGES = wrk hyperfine bubblewrap haproxy nginx-light libnginx-mod-http-lua

@@ -47,29 +47,70 @@ function measure.peak_bytes(relay)
   end)
 end
 
---- Gives `rate` a second, and `cpu` and median `latency` in seconds a request.
-function measure.load(relay, connections, seconds)
-  local before = cpu_seconds(relay)
-  local run = process.run {
+local function start_wrk(relay, connections)
+  return process.start {
     "wrk",
     "--threads=1",
-    "--timeout=10s",
+    "--duration=5m",
+    "--timeout=30s",
     "--connections=" .. connections,
-    "--duration=" .. seconds,
     "--script=spec/bench/wrk.lua",
     "--header=authorization: Bearer " .. relay.token,
     "--header=accept: application/json",
     relay.url .. SMALL_PATH,
   }
-  local cpu = cpu_seconds(relay) - before
-  local requests, microseconds, bytes, latency, failures =
-    run.stdout:match "figures (%d+) (%d+) (%d+) (%d+) (%d+)"
+end
+
+--- Returns the number of requests, and their median seconds.
+local function end_wrk(wrk, relay)
+  wrk:kill "sigint"
+  local requests, bytes, latency, failures =
+    wrk:wait().stdout:match "figures (%d+) (%d+) (%d+) (%d+)"
   -- wrk counts statuses from 400 up. Any other wrong answer shows in its size.
   assert(
     failures == "0" and tonumber(requests) > 0 and bytes / requests > servers.SMALL_BYTES,
-    "some requests failed:\n" .. run.stdout .. run.stderr .. relay.process.stderr
+    "some requests failed:\n" .. wrk.stdout .. wrk.stderr .. relay.process.stderr
   )
-  return { rate = 1e6 * requests / microseconds, cpu = cpu / requests, latency = latency / 1e6 }
+  return tonumber(requests), latency / 1e6
+end
+
+function measure.latency(relay)
+  local wrk <close> = start_wrk(relay, 1)
+  loop.sleep(1)
+  return select(2, end_wrk(wrk, relay))
+end
+
+--- Each of `loads`, a `relay` and its `connections`, runs for `seconds` in all, and is given its
+--- `rate` a second and its `cpu` seconds a request. A virtual machine's speed changes from one
+--- second to the next, so they take short turns, between which their wrk is stopped.
+function measure.in_turns(loads, seconds, turns)
+  local _end_all <close> = setmetatable({}, {
+    __close = function()
+      for _, load in ipairs(loads) do
+        if load.wrk then
+          load.wrk:close()
+        end
+      end
+    end,
+  })
+  for turn = 1, turns do
+    for _, load in ipairs(loads) do
+      if turn == 1 then
+        load.cpu_before, load.active = cpu_seconds(load.relay), 0
+      end
+      local began = loop.now()
+      load.wrk = load.wrk or start_wrk(load.relay, load.connections)
+      load.wrk:kill "sigcont"
+      loop.sleep(seconds / turns)
+      local requests = turn == turns and end_wrk(load.wrk, load.relay)
+      load.wrk:kill "sigstop"
+      load.active = load.active + loop.now() - began
+      if requests then
+        load.rate = requests / load.active
+        load.cpu = (cpu_seconds(load.relay) - load.cpu_before) / requests
+      end
+    end
+  end
 end
 
 --- Bytes a second in the median of some large transfers, one after another. With `body`, a file,

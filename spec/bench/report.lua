@@ -43,7 +43,7 @@ local SHOWN = {
 function report.relays(rows, samples)
   print_head { "Relay", "CPU per request", "Requests a second", "Median latency", "Peak memory" }
   for _, row in ipairs(rows) do
-    local cells = { row.title }
+    local cells = { row.title or row.variant }
     for index, measure in ipairs { "cpu", "rate", "latency", "memory" } do
       local figures = samples[row.key][measure]
       cells[index + 1] = figures and SHOWN[measure](median(figures)) or ""

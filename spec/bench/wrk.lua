@@ -6,7 +6,6 @@ function done(summary, latency)
   for _, count in pairs(summary.errors) do
     failures = failures + count
   end
-  local figures =
-    { summary.requests, summary.duration, summary.bytes, latency:percentile(50), failures }
+  local figures = { summary.requests, summary.bytes, latency:percentile(50), failures }
   print("figures " .. table.concat(figures, " "))
 end
