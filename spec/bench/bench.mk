@@ -1,4 +1,4 @@
-# make bench         bridge beside HAProxy, nginx and Paperclip's own bridge; about six minutes.
+# make bench         bridge beside HAProxy, nginx and Paperclip's own bridge; about five minutes.
 #                    ONLY='haproxy direct' picks rows by their keys in plan.lua; ROUNDS defaults to 5
 # make bench-remote  start-up and call times over OpenSSH on this machine
 

@@ -65,6 +65,7 @@ local GROUPS = {
   {
     turns = 20,
     { key = "pipe", title = "A bare byte pipe in C: the floor", start = servers.pipe },
+    { key = "pipe-crowd", variant = CROWDED, start = servers.pipe, connections = MANY },
     { key = "haproxy", title = "HAProxy", start = servers.haproxy },
     { key = "nginx", title = "nginx with Lua", start = servers.nginx },
     { key = "direct", title = "**bridge, direct**", start = ours {} },
