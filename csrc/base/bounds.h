@@ -42,6 +42,7 @@
 
 /* The upstream */
 #define CONNECT_MS 10000
+#define MAX_ADDRESSES 64
 #define NEXT_ADDRESS_MS 2000
 #define MAX_IDLE_CONNECTIONS 1024
 #define IDLE_CONNECTION_MS 30000
@@ -49,6 +50,7 @@
 
 /* Tunnels */
 #define MAX_TUNNELS 256
+#define MAX_LOOKUPS 256
 #define TUNNEL_IDLE_MS 900000
 
 /* HTTP/2 */

@@ -4,8 +4,7 @@
 #include <lualib.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 #include "base/bounds.h"
 #include "base/log.h"
@@ -37,9 +36,8 @@ static void prepare_process(void) {
 }
 
 static int exit_if_asked(lua_State *L) {
-  if (lua_getfield(L, LUA_REGISTRYINDEX, BIND_EXITING) == LUA_TNIL) return 0;
-  fflush(NULL);
-  _exit((int)lua_tointeger(L, -1)); /* in exit, libuv would wait for a name lookup that hangs */
+  if (lua_getfield(L, LUA_REGISTRYINDEX, BIND_EXITING) != LUA_TNIL) exit((int)lua_tointeger(L, -1));
+  return 0;
 }
 
 /* lua_close runs the finalisers, the oldest last, and then frees each object, which the kernel does

@@ -15,7 +15,7 @@ typedef bool dial_filter_t(void *owner, const struct sockaddr *address);
 /* The error when the filter has turned down every address. */
 #define DIAL_FORBIDDEN UV_EAI_BADHINTS
 
-/* `filter` may be NULL. */
+/* `filter` is for a host that the sandbox has named, and NULL for any other. */
 dial_t *dial_start(loop_t *loop, const char *host, int port, dial_filter_t *filter,
                    dial_callback_t *on_done, void *owner);
 void dial_cancel(dial_t *dial);

@@ -12,7 +12,7 @@ local site = require "spec.support.site"
 local uv = require "luv"
 
 site.describe("a tunnel", "landlock", nil, function(new_site)
-  local s, clock, run, proxy_url, target, deaf_port, accepted
+  local s, clock, run, proxy_url, target, port, deaf_port, accepted
 
   --- Returns ":PORT".
   local function listen(backlog, on_connection)
@@ -29,15 +29,16 @@ site.describe("a tunnel", "landlock", nil, function(new_site)
   before_each(function()
     s, clock, accepted = new_site(), new_clock(compile("resolver", "-shared", "-fPIC")), {}
     deaf_port = listen(0, function() end)
-    target = "127.0.0.1"
-      .. listen(16, function(server)
-        local socket = uv.new_tcp()
-        server:accept(socket)
-        table.insert(s.servers, socket)
-        table.insert(accepted, socket)
-      end)
+    port = listen(16, function(server)
+      local socket = uv.new_tcp()
+      server:accept(socket)
+      table.insert(s.servers, socket)
+      table.insert(accepted, socket)
+    end)
+    target = "127.0.0.1" .. port
     local words = { "run", "--audit", s / "audit" }
-    for _, host in ipairs { target, "slow.test", "many.test" .. deaf_port, "127.0.0.1" .. deaf_port } do
+    local names = { "slow.test", "*.slow.test", "many.test" .. deaf_port, "fast.test" .. port }
+    for _, host in ipairs(site.joined(names, { target, "127.0.0.1" .. deaf_port })) do
       words[#words + 1] = "--allow-host=" .. host
     end
     clock.env.LOOKUPS = s / "lookups"
@@ -150,14 +151,55 @@ site.describe("a tunnel", "landlock", nil, function(new_site)
     await_lookup "slow.test"
     advance(10)
     assert.equal(502, waiting:response(1, 3).status)
-    os.remove(s / "lookups")
     assert.same({ "allow 502 not_sent" }, audited "slow.test:443")
   end)
 
-  it("does not hold up the exit with a lookup that hangs #unsanitized", function()
+  it("does not hold up the exit with a lookup that hangs", function()
     local _waiting <close> = connect "slow.test:443"
     await_lookup "slow.test"
     assert.same({ "allow 0 abandoned" }, audited "slow.test:443")
+  end)
+
+  --- Leaves the lookups of numbered names hanging, whose tunnels have had their 502.
+  local function hang_lookups(first, last)
+    local waiting = {}
+    for index = first, last do
+      table.insert(waiting, connect(index .. ".slow.test:443"))
+      table.insert(s.servers, waiting[#waiting])
+    end
+    loop.await(function()
+      return select(2, (files.read(s / "lookups") or ""):gsub("\n", "")) == last
+    end, "the lookups")
+    clock:advance(10)
+    for _, connection in ipairs(waiting) do
+      assert.equal(502, connection:response().status)
+      connection:close()
+    end
+  end
+
+  it("opens while the lookups of other names hang", function()
+    hang_lookups(1, 8)
+    local fast <close> = connect("fast.test" .. port)
+    await_connected(fast)
+    assert.equal(200, fast.reader.current.status)
+  end)
+
+  it("shares the lookup of its name with a tunnel that is waiting for it", function()
+    local first <close> = connect "slow.test:443"
+    await_lookup "slow.test"
+    local second <close> = connect "slow.test:443"
+    advance(0)
+    assert.equal("slow.test\n", files.read(s / "lookups"))
+    os.remove(s / "lookups")
+    assert.same({ 403, 403 }, { first:response().status, second:response().status })
+  end)
+
+  it("gets 502 without a lookup while 256 hang", function()
+    hang_lookups(1, 200)
+    hang_lookups(201, 256)
+    local refused <close> = connect("fast.test" .. port)
+    assert.equal(502, refused:response().status)
+    assert.not_matches("fast", files.read(s / "lookups"))
   end)
 
   it("gets 502 after 30 s, however many silent addresses are left to try", function()
