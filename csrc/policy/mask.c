@@ -37,19 +37,24 @@ void mask_add(mask_t *mask, arena_t *arena, slice_t secret) {
   }
 }
 
-void mask_apply(const mask_t *mask, char *bytes, size_t size) {
+/* Masks the secrets that start before `end`. */
+static void apply_until(const mask_t *mask, char *bytes, size_t size, size_t end) {
   for (size_t i = 0; i < mask->count; i++) {
     slice_t text = mask->texts[i];
     for (size_t at = 0; size - at >= text.size;) {
       char *found = memmem(bytes + at, size - at, text.data, text.size);
-      if (!found) break;
+      if (!found || found >= bytes + end) break;
       memset(found, '*', text.size);
       at = (size_t)(found - bytes) + text.size;
     }
   }
 }
 
-size_t mask_undecided(const mask_t *mask, slice_t bytes) {
+void mask_apply(const mask_t *mask, char *bytes, size_t size) {
+  apply_until(mask, bytes, size, size);
+}
+
+static size_t count_undecided(const mask_t *mask, slice_t bytes) {
   size_t longest = 0;
   for (size_t i = 0; i < mask->count; i++) {
     slice_t text = mask->texts[i];
@@ -59,13 +64,22 @@ size_t mask_undecided(const mask_t *mask, slice_t bytes) {
   return longest;
 }
 
-size_t mask_unfinished_line(const mask_t *mask, slice_t bytes) {
+static size_t count_unfinished_line(const mask_t *mask, slice_t bytes) {
   slice_t tail = slice_last(bytes, mask->count ? mask->texts[0].size - 1 : 0);
   for (size_t size = 0; size < tail.size; size++) {
     char byte = tail.data[tail.size - 1 - size];
     if (byte == '\n' || byte == '\r') return size;
   }
   return tail.size;
+}
+
+/* What is held stays as it came: a secret in it may turn out to be part of a longer one. */
+size_t mask_stream(const mask_t *mask, char *bytes, size_t size, bool has_lines) {
+  slice_t text = {bytes, size};
+  size_t ready =
+      size - (has_lines ? count_unfinished_line(mask, text) : count_undecided(mask, text));
+  apply_until(mask, bytes, size, ready);
+  return ready;
 }
 
 void mask_wipe(mask_t *mask) {

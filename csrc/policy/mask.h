@@ -13,12 +13,10 @@ void mask_add(mask_t *mask, arena_t *arena, slice_t secret);
 
 void mask_apply(const mask_t *mask, char *bytes, size_t size);
 
-/* How many bytes at the end of a stream so far might be the start of a secret. */
-size_t mask_undecided(const mask_t *mask, slice_t bytes);
-
-/* Instead of mask_undecided, for a stream of lines. It holds back any text that could hide a
- * secret, so what is held tells the agent nothing about how a secret starts. */
-size_t mask_unfinished_line(const mask_t *mask, slice_t bytes);
+/* Returns how many bytes may pass. The rest might start a secret: give them again with those that
+ * follow, or to mask_apply at the end. A stream that `has_lines` is held back wherever a secret
+ * could hide, so that what is held tells the agent nothing about how one starts. */
+size_t mask_stream(const mask_t *mask, char *bytes, size_t size, bool has_lines);
 
 /* Erases the secrets from memory. */
 void mask_wipe(mask_t *mask);

@@ -107,13 +107,11 @@ flow_t exchange_reply_head(exchange_t *exchange) {
 
 static flow_t add_to_stream(exchange_t *exchange, slice_t bytes) {
   buffer_t *stream = &exchange->stream;
-  const mask_t *mask = &exchange->policy->mask;
   buffer_append(stream, bytes);
   exchange->streamed_bytes += bytes.size;
   slice_t fresh = slice_skip(buffer_slice(stream), exchange->stream_ready);
-  mask_apply(mask, (char *)fresh.data, fresh.size);
-  exchange->stream_ready = stream->size - (exchange->is_events ? mask_unfinished_line(mask, fresh)
-                                                               : mask_undecided(mask, fresh));
+  exchange->stream_ready +=
+      mask_stream(&exchange->policy->mask, (char *)fresh.data, fresh.size, exchange->is_events);
   expect_more_stream(exchange);
   exchange_schedule(exchange, DUE_STREAM);
   if (exchange->stream_ready >= STREAM_BUFFER_BYTES / 2) exchange->back_paused = true;
@@ -159,6 +157,8 @@ static void apply_after_hook(exchange_t *exchange) {
 void exchange_reply_end(exchange_t *exchange) {
   body_t *body = exchange->reply.body;
   if (exchange->stage == STAGE_STREAMING) {
+    slice_t held = slice_skip(buffer_slice(&exchange->stream), exchange->stream_ready);
+    mask_apply(&exchange->policy->mask, (char *)held.data, held.size);
     exchange->stream_ready = exchange->stream.size;
     exchange->stream_end = STREAM_WHOLE;
     exchange_schedule(exchange, DUE_STREAM);

@@ -54,6 +54,20 @@ for _, transport in ipairs(bridge.TRANSPORTS) do
         reply:chunk ""
         assert.equal(start .. MASK .. " " .. start, caller:response().body)
       end)
+
+      it("is masked whole when " .. kind .. " is split after another credential in it", function()
+        local api <close> = outcome.holding_api()
+        local relay <close> = bridge.serve {
+          upstream = api,
+          transport = transport,
+          extra = STREAM .. 'upstream { headers = { ["x-login"] = secret { env = "LOGIN" } } }',
+          env = { LOGIN = "user:" .. SECRET .. ":pin" },
+        }
+        local caller = relay:send("GET", case[1])
+        local reply = api:held(1):head(200, case[2]):chunk("user:" .. SECRET)
+        reply:chunk(":pin " .. SECRET):chunk ""
+        assert.equal("*****" .. MASK .. "**** " .. MASK, caller:response().body)
+      end)
     end
 
     it("stays out of errors and logs when it spoils a reply", function()

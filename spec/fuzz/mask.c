@@ -6,22 +6,19 @@
 #include "fuzz.h"
 #include "http/headers.h"
 
-typedef size_t hold_back_t(const mask_t *mask, slice_t bytes);
-
-static void apply_in_pieces(const mask_t *mask, cutter_t cutter, hold_back_t *hold_back,
-                            buffer_t *out) {
+static void apply_in_pieces(const mask_t *mask, cutter_t cutter, bool has_lines, buffer_t *out) {
   size_t ready = 0;
   for (slice_t piece; next_piece(&cutter, &piece);) {
     buffer_append(out, piece);
-    mask_apply(mask, out->data + ready, out->size - ready);
-    ready = out->size - hold_back(mask, slice_skip(buffer_slice(out), ready));
+    ready += mask_stream(mask, out->data + ready, out->size - ready, has_lines);
   }
+  if (out->size) mask_apply(mask, out->data + ready, out->size - ready);
 }
 
-static void check(const mask_t *mask, slice_t text, cutter_t cutter, hold_back_t *hold_back) {
+static void check(const mask_t *mask, slice_t text, cutter_t cutter, bool has_lines) {
   buffer_t out = {0};
   bool *is_secret = memory_zeroed(text.size);
-  apply_in_pieces(mask, cutter, hold_back, &out);
+  apply_in_pieces(mask, cutter, has_lines, &out);
   for (size_t i = 0; i < mask->count; i++) {
     REQUIRE(slice_find(buffer_slice(&out), mask->texts[i]) < 0);
     for (size_t at = 0; at < text.size; at++)
@@ -44,9 +41,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (secret.size && header_value_is_valid(secret) && slice_find(secret, SLICE("*")) < 0)
       mask_add(&mask, &arena, secret);
   }
-  check(&mask, text, cut_nowhere(text), mask_undecided);
-  check(&mask, text, cut_anywhere(text), mask_undecided);
-  check(&mask, text, cut_anywhere(text), mask_unfinished_line);
+  check(&mask, text, cut_nowhere(text), false);
+  check(&mask, text, cut_anywhere(text), false);
+  check(&mask, text, cut_anywhere(text), true);
   arena_free(&arena);
   return 0;
 }
