@@ -18,6 +18,7 @@ typedef enum {
   CONTROL_STARTED,
   CONTROL_FAILED, /* with `text`; `value` is set if this host refuses namespaces */
   CONTROL_TIMED_OUT,
+  CONTROL_HELD,   /* just before the next: a descendant has the output numbered `value` */
   CONTROL_EXITED, /* the command's wait status */
   CONTROL_CLEAR,  /* proof that nothing is left */
 } control_kind_t;

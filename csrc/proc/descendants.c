@@ -30,6 +30,11 @@ bool descendants_are_visible(void) {
   return size > 0 && slice_to_count((slice_t){self, (size_t)size}) == getpid();
 }
 
+static bool has_children(void) {
+  return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 ||
+         errno != ECHILD;
+}
+
 static int open_process(pid_t pid) {
   char path[32];
   snprintf(path, sizeof path, "/proc/%d", pid);
@@ -102,10 +107,7 @@ static void signal_unlisted_children(const process_t *processes, size_t count, i
   buffer_free(&text);
 }
 
-void descendants_signal(int signal) {
-  arena_t arena = {0};
-  process_t *processes = NULL;
-  size_t count = list_processes(&arena, &processes);
+static void mark_descendants(process_t *processes, size_t count) {
   pid_t self = getpid();
   /* Parents mostly have the lower ids, so this takes two passes unless ids have wrapped. */
   for (bool found_more = true; found_more;) {
@@ -114,17 +116,54 @@ void descendants_signal(int signal) {
       const process_t *parent = find(processes, count, process->parent);
       if (process->is_below || !(process->parent == self || (parent && parent->is_below))) continue;
       process->is_below = found_more = true;
-      send_signal(process, signal);
     }
   }
+}
+
+void descendants_signal(int signal) {
+  arena_t arena = {0};
+  process_t *processes = NULL;
+  size_t count = list_processes(&arena, &processes);
+  mark_descendants(processes, count);
+  for (size_t i = 0; i < count; i++)
+    if (processes[i].is_below) send_signal(&processes[i], signal);
   signal_unlisted_children(processes, count, signal);
   arena_free(&arena);
 }
 
+/* Links are compared as text, because following one could hang on a mount. */
+void descriptor_name(pid_t pid, int fd, char name[PATH_MAX]) {
+  char path[48];
+  snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+  ssize_t size = readlink(path, name, PATH_MAX - 1);
+  name[size > 0 ? size : 0] = '\0';
+}
+
+static bool writes_to(pid_t pid, const char *name) {
+  char theirs[PATH_MAX];
+  for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+    descriptor_name(pid, fd, theirs);
+    if (strcmp(theirs, name) == 0) return true;
+  }
+  return false;
+}
+
+bool descendants_write_to(const char *name) {
+  if (!has_children()) return false;
+  arena_t arena = {0};
+  process_t *processes = NULL;
+  size_t count = list_processes(&arena, &processes);
+  mark_descendants(processes, count);
+  bool found = false;
+  for (size_t i = 0; i < count && !found; i++)
+    found = processes[i].is_below && writes_to(processes[i].pid, name);
+  arena_free(&arena);
+  return found;
+}
+
 void descendants_kill_all(void) {
-  for (long pause_ms = 1;; pause_ms = pause_ms < LONGEST_PAUSE_MS ? 2 * pause_ms : pause_ms) {
-    if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) && errno == ECHILD)
-      return;
+  for (long pause_ms = 1; has_children();
+       pause_ms = pause_ms < LONGEST_PAUSE_MS ? 2 * pause_ms : pause_ms) {
     descendants_signal(SIGKILL);
     nanosleep(&(struct timespec){.tv_nsec = pause_ms * 1000000}, NULL);
     while (waitpid(-1, NULL, WNOHANG | __WALL) > 0) continue;

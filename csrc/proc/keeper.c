@@ -120,18 +120,6 @@ static pid_t start_command(const keeper_spec_t *spec, int *watched) {
   return command;
 }
 
-/* False once there is no child left. */
-static bool reap(pid_t *command) {
-  for (;;) {
-    int status;
-    pid_t ended = waitpid(-1, &status, WNOHANG | __WALL);
-    if (ended <= 0) return ended == 0;
-    if (ended != *command) continue;
-    *command = 0;
-    control_send(KEEPER_CONTROL_FD, CONTROL_EXITED, status, NULL, -1);
-  }
-}
-
 static int64_t now_ms(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
@@ -144,7 +132,30 @@ typedef struct {
   int64_t deadline; /* of the timeout, or of the grace; 0 for none */
   bool terminating;
   int kill_pause_ms;
+  char outputs[2][PATH_MAX]; /* the names of the command's stdout and stderr */
 } keeper_t;
+
+/* bridge cannot see the end of an output that the command has inherited. */
+static void report_held_outputs(const keeper_t *keeper) {
+  for (int i = 0; i < 2 && !keeper->terminating; i++) {
+    const char *name = keeper->outputs[i];
+    if (*name && strcmp(name, "/dev/null") != 0 && descendants_write_to(name))
+      control_send(KEEPER_CONTROL_FD, CONTROL_HELD, STDOUT_FILENO + i, NULL, -1);
+  }
+}
+
+/* False once there is no child left. */
+static bool reap(keeper_t *keeper) {
+  for (;;) {
+    int status;
+    pid_t ended = waitpid(-1, &status, WNOHANG | __WALL);
+    if (ended <= 0) return ended == 0;
+    if (ended != keeper->command) continue;
+    keeper->command = 0;
+    report_held_outputs(keeper);
+    control_send(KEEPER_CONTROL_FD, CONTROL_EXITED, status, NULL, -1);
+  }
+}
 
 static void terminate(keeper_t *keeper, int signal) {
   descendants_signal(signal);
@@ -193,8 +204,9 @@ void keeper_run(const keeper_spec_t *spec) {
   if (poll(&(struct pollfd){KEEPER_CONTROL_FD, POLLRDHUP, 0}, 1, 0) > 0) end_tree(0); /* too late */
   keeper_t keeper = {.spec = spec, .command = start_command(spec, &sources[WATCHED].fd)};
   if (spec->timeout_ms) keeper.deadline = now_ms() + spec->timeout_ms;
+  for (int i = 0; i < 2; i++) descriptor_name(getpid(), STDOUT_FILENO + i, keeper.outputs[i]);
   close_stdio();
-  while (reap(&keeper.command)) {
+  while (reap(&keeper)) {
     if (poll(sources, SOURCES, keep_time(&keeper)) <= 0) continue;
     if (sources[SIGNALS].revents) read_signal(sources[SIGNALS].fd);
     if (sources[CONTROL].revents) read_control(&keeper);

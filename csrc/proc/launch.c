@@ -10,7 +10,7 @@
 #include "io/copier.h"
 #include "proc/control.h"
 
-/* Time for a `tee` behind an inherited output, whose end we cannot see, to finish. */
+/* Time for a descendant that holds no output, such as the far end of a pipe, to finish. */
 #define STRAGGLER_MS 100
 /* Time to read what dead processes left in a pipe. */
 #define LAST_OUTPUT_MS 1000
@@ -68,8 +68,8 @@ static void stop_copying(void *owner, int fd) {
   loop_wake(launch->loop);
 }
 
-static bool has_open_pipe(const launch_t *launch) {
-  return launch->outputs[0].stream || launch->outputs[1].stream;
+static bool has_open_output(const launch_t *launch) {
+  return launch->outputs[0].stream || launch->outputs[1].stream || launch->is_held;
 }
 
 static void on_drained(alarm_t *alarm) {
@@ -89,7 +89,7 @@ static void on_drained(alarm_t *alarm) {
 
 static void on_output_end(void *owner) {
   launch_t *launch = owner;
-  if (launch->exited && !has_open_pipe(launch)) send_signal(launch, SIGTERM);
+  if (launch->exited && !has_open_output(launch)) send_signal(launch, SIGTERM);
   loop_wake(launch->loop);
 }
 
@@ -102,7 +102,8 @@ static void on_command_exit(launch_t *launch, int status) {
     send_signal(launch, SIGTERM); /* background jobs ignore SIGINT */
   else
     alarm_set(launch->loop, &launch->drain_alarm,
-              has_open_pipe(launch) ? launch->grace_ms : size_min(launch->grace_ms, STRAGGLER_MS));
+              has_open_output(launch) ? launch->grace_ms
+                                      : size_min(launch->grace_ms, STRAGGLER_MS));
 }
 
 static void on_control_end(launch_t *launch) {
@@ -134,6 +135,8 @@ static void take_message(launch_t *launch, const control_message_t *message, int
   } else if (message->kind == CONTROL_TIMED_OUT) {
     launch->timed_out = true;
     note_signal(launch, SIGTERM);
+  } else if (message->kind == CONTROL_HELD) {
+    launch->is_held |= !launch->has_output[message->value == STDERR_FILENO];
   } else if (message->kind == CONTROL_EXITED) {
     on_command_exit(launch, message->value);
   } else if (message->kind == CONTROL_CLEAR) {

@@ -42,6 +42,7 @@ typedef struct {
   poller_t *copying; /* while a remote launch's inherited outputs are being written */
   bool is_remote, is_cancelled;
   bool started, exited, timed_out;
+  bool is_held;    /* a descendant had an inherited output when the command exited */
   bool is_clear;   /* there is proof that nothing is left */
   bool is_overdue; /* KILL has had its time to bring that proof */
   int status;      /* the command's wait status */

@@ -66,6 +66,19 @@ return function(provider, agent_case)
     assert.equal("early\nlate\n", text)
   end)
 
+  it("waits for a descendant that holds an inherited output, and for no other", function()
+    local stage <close> = new_stage(provider)
+    local function run(code)
+      return stage:run({ "--grace=1h", "--", "sh", "-c", code }).stdout
+    end
+    assert.equal("early\nlate\n", run "(sleep 0.4; echo late) & echo early")
+    assert.equal(
+      "early\n",
+      run(("exec 3>&1 >/dev/null 2>&1; %s 3>&- & echo early >&3"):format(stage.sleeper))
+    )
+    stage:await_sleepers(0)
+  end)
+
   for ending, code in pairs { exits = "exit 3", ["is killed"] = "kill -9 $$" } do
     agent_case("leaves nothing when the command " .. ending, function(scene, agent)
       local turn = scene:start_family(agent, "read go; " .. code, { stdin = "pipe" })
