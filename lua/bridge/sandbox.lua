@@ -33,6 +33,7 @@ local lease_config = require "bridge.providers.e2b.config"
 ---@field sync? fun(self: bridge.Place, file: string, remote: string): boolean?, string?
 ---@field start fun(self: bridge.Place, agent: bridge.Agent, job: bridge.Job): bridge.Running?, string?, bridge.Fault?
 ---@field is_writable? fun(self: bridge.Place, path: string): boolean for some agent; by default, yes
+---@field check_rotation? fun(self: bridge.Place, path: string): string? why a log is not opened anew
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
 ---@field release_if_killed? fun(self: bridge.Place, program: string)

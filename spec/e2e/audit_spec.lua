@@ -355,6 +355,35 @@ describe("the audit log", function()
     assert.equal("/api/agents/me", cjson.decode(files.read(stage.work .. "/logs/a")).path)
   end)
 
+  it("is rotated only where the agent could not write the new file", function()
+    for _, case in ipairs { { "work/a", is_rotated = false }, { "a", is_rotated = true } } do
+      local stage <close> = new_stage(providers.namespaces)
+      local path = stage.dir / case[1]
+      local code = "echo started; read go; echo forged >>a.1; " .. bridge.curl "/api/agents/me"
+      local words = {
+        "--policy=heartbeat.lua",
+        "--upstream=" .. api.url,
+        "--write=.",
+        "--audit=" .. path,
+        "--",
+        "sh",
+        "-c",
+        code,
+      }
+      local run <close> = stage:start(words, { interactive = true })
+      run:await_output("stdout", "started")
+      assert(os.rename(path, path .. ".1"))
+      run:kill "sighup"
+      run:await_output("stderr", "reloaded")
+      run.stdin:shutdown()
+      assert.equal(0, run:wait().code, run.stderr)
+      assert.equal(case.is_rotated, files.exists(path))
+      assert.equal(case.is_rotated, not run.stderr:find "move it out")
+      local written = files.read(case.is_rotated and path or path .. ".1")
+      assert.equal("/api/agents/me", cjson.decode(written).path)
+    end
+  end)
+
   it("has each tunnel, opened or refused", function()
     local stage <close> = new_stage(providers.namespaces)
     local server = uv.new_tcp()

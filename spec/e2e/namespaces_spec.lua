@@ -44,7 +44,7 @@ site.each_user("a command in namespaces", "namespaces", function(new_site)
       "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero\n",
       s:sh({}, "cd /dev; echo *").stdout
     )
-    local listed = " alternatives group hosts ld.so.cache localtime nsswitch.conf passwd terminfo"
+    local listed = " alternatives group hosts ld.so.cache localtime nsswitch.conf passwd"
       .. " ssl/certs ssl/cert.pem ssl/openssl.cnf ssl ca-certificates crypto-policies pki "
     local names = s:sh({}, "cd /etc; echo * ssl/*").stdout
     assert.matches("passwd", names)

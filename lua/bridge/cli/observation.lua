@@ -12,6 +12,7 @@ local FLUSH_SECONDS = 2
 ---@field package tracing bridge.Tracing
 ---@field package audit? string
 ---@field package is_link? boolean
+---@field package place? bridge.Place
 local Observation = {}
 Observation.__index = Observation
 
@@ -32,17 +33,21 @@ end
 
 ---@return string? problem
 function Observation:reopen_audit()
-  if self.audit then
-    local _, problem = core.observer.open_audit(self.audit, self.is_link)
-    return problem and ("cannot open the audit log %s: %s"):format(self.audit, problem)
+  local path, place = self.audit, self.place
+  if path then
+    local problem = place and place.check_rotation and place:check_rotation(path)
+      or select(2, core.observer.open_audit(path, self.is_link))
+    return problem and ("cannot open the audit log %s: %s"):format(path, problem)
   end
 end
 
-function Observation:open_audit()
+---@param place bridge.Place? that protects the file which it finds at the start
+function Observation:open_audit(place)
   -- A link that appears later, after a rotation, is not the operator's.
   self.is_link = self.audit ~= nil and core.system.read_link(self.audit) ~= nil
   local problem = self:reopen_audit()
   exit.unless(exit.USAGE, not problem, problem)
+  self.place = place
 end
 
 ---Runs one step of the start-up in a span of its own.

@@ -123,7 +123,7 @@ return function(given)
   if box.place.release_if_killed then
     box.place:release_if_killed(assert(core.system.real_path(core.system.own_file())))
   end
-  observation:open_audit()
+  observation:open_audit(box.place)
   local vars = policies.vars(given)
   local agent = observation:step(
     "doors",

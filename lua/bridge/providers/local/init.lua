@@ -172,12 +172,26 @@ function Place:is_writable(path)
   return false
 end
 
----A mount protects a policy only until an editor saves over it.
+---What agents can do to a file that has just replaced another, and so has lost its mount.
+---@param place bridge.Confined
+---@return bridge.Reach
+local function reach_of_new_files(place)
+  local reach = place.tenants:widest_reach()
+  return place.tier == "landlock" and fallback.flatten(reach) or reach
+end
+
+---@param path string
+---@return string?
+function Place:check_rotation(path)
+  if reach_of_new_files(self):access((paths.resolve(path))) == "write" then
+    return "a new file there would be writable to the agent, so the old one stays; to rotate it, move it out"
+  end
+end
+
 ---@param policy bridge.Policy
 ---@return string?
 function Place:check_reload(policy)
-  local reach = self.tenants:widest_reach()
-  reach = self.tier == "landlock" and fallback.flatten(reach) or reach
+  local reach = reach_of_new_files(self)
   for _, path in ipairs(policy.summary.files) do
     if reach:access(path) == "write" then
       return ("%s lies where the agent can write, so it is not reloaded; move it out"):format(path)

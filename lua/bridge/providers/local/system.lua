@@ -27,7 +27,6 @@ system.paths = {
   "/etc/ssl/cert.pem",
   "/etc/ssl/certs",
   "/etc/ssl/openssl.cnf",
-  "/etc/terminfo",
 }
 
 system.devices =
