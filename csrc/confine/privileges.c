@@ -106,7 +106,6 @@ static void deny_the_host(filter_t *filter) {
             SECCOMP_FILTER_FLAG_NEW_LISTENER);
   /* Landlock does not guard others' limits, and a limit on CPU time is as good as a signal. */
   add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), &SCMP_A0(SCMP_CMP_NE, 0, 0));
-  add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect), NULL);
 }
 
 static void deny_in_namespaces(filter_t *filter) {
@@ -117,15 +116,16 @@ static void deny_in_namespaces(filter_t *filter) {
   deny_bits(filter, SCMP_SYS(prlimit64), 0, LOW_WORD, 1);
 }
 
-bool privileges_filter(int *broker, problem_t *problem) {
+bool privileges_filter(bool on_host, int *broker, problem_t *problem) {
   filter_t filter = {.context = seccomp_init(SCMP_ACT_ALLOW)};
   filter.error = seccomp_attr_set(filter.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
   if (!filter.error) filter.error = seccomp_attr_set(filter.context, SCMP_FLTATR_API_SYSRAWRC, 1);
   deny_everywhere(&filter);
-  if (broker)
+  if (on_host)
     deny_the_host(&filter);
   else
     deny_in_namespaces(&filter);
+  if (broker) add(&filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect), NULL);
   if (!filter.error) filter.error = seccomp_load(filter.context);
   if (!filter.error && broker && (*broker = seccomp_notify_fd(filter.context)) < 0)
     filter.error = *broker;

@@ -3,7 +3,7 @@
  *   tier none|namespaces|landlock
  *   arg WORD    env NAME=VALUE    cwd PATH    grace MS    timeout MS    terminal    descriptors N
  *   abi N       door PORT         mount KIND SOURCE TARGET    grant KIND PATH
- *   start
+ *   any-host    start
  *
  * The tier comes first, and the command runs at `start`. The tier is entered, and each mount made,
  * as it arrives, so bridge can load its policies while the kernel does that work. */
@@ -41,6 +41,7 @@ typedef struct {
   size_t arg_count, env_count;
   tier_t tier;
   int abi;
+  bool reaches_any_host; /* in the Landlock tier */
   grant_t *grants;
   root_t root;
   uint16_t *doors;
@@ -102,10 +103,10 @@ static void read_grant(plan_t *plan) {
 
 /* False after the last. */
 static bool read_step(plan_t *plan) {
-  enum { ARG, ENV, CWD, GRACE, TIMEOUT, TERMINAL, DESCRIPTORS, ABI, DOOR, MOUNT, GRANT };
-  static const char *const keys[] = {"arg",      "env",         "cwd", "grace", "timeout",
-                                     "terminal", "descriptors", "abi", "door",  "mount",
-                                     "grant",    "start",       NULL};
+  enum { ARG, ENV, CWD, GRACE, TIMEOUT, TERMINAL, DESCRIPTORS, ABI, ANY_HOST, DOOR, MOUNT, GRANT };
+  static const char *const keys[] = {"arg",      "env",         "cwd",   "grace",    "timeout",
+                                     "terminal", "descriptors", "abi",   "any-host", "door",
+                                     "mount",    "grant",       "start", NULL};
   switch (next_choice(plan, keys)) {
   case ARG: APPEND(plan, plan->keeper.argv, plan->arg_count, next_word(plan)); break;
   case ENV: APPEND(plan, plan->keeper.env, plan->env_count, next_word(plan)); break;
@@ -115,6 +116,7 @@ static bool read_step(plan_t *plan) {
   case TERMINAL: plan->keeper.has_terminal = true; break;
   case DESCRIPTORS: plan->keeper.descriptor_limit = next_count(plan); break;
   case ABI: plan->abi = (int)next_count(plan); break;
+  case ANY_HOST: plan->reaches_any_host = true; break;
   case DOOR: APPEND(plan, plan->doors, plan->door_count, (uint16_t)next_count(plan)); break;
   case MOUNT: read_mount(plan); break;
   case GRANT: read_grant(plan); break;
@@ -162,12 +164,12 @@ static bool furnish_namespaces(plan_t *plan) {
 
 static const char *confine(void *context, int *watched) {
   plan_t *plan = context;
-  bool on_host = plan->tier == TIER_LANDLOCK;
+  bool on_host = plan->tier == TIER_LANDLOCK, is_brokered = on_host && !plan->reaches_any_host;
   landlock_spec_t landlock = {plan->abi, plan->grants, plan->grant_count, .isolates = true,
-                              .denies_tcp = on_host};
+                              .denies_tcp = is_brokered};
   bool done = ((!on_host && !plan->abi) || landlock_apply(&landlock, &plan->problem)) &&
               privileges_drop(0, &plan->problem) &&
-              (!on_host || privileges_filter(watched, &plan->problem));
+              (!on_host || privileges_filter(true, is_brokered ? watched : NULL, &plan->problem));
   return done ? NULL : plan->problem.text;
 }
 
@@ -187,7 +189,7 @@ static bool enter_tier(plan_t *plan) {
   keeper_follow_guard();
   /* The keeper needs nothing that this filter denies, so the command can inherit it. */
   return plan->tier != TIER_NAMESPACES ||
-         (privileges_filter(NULL, &plan->problem) && root_open(&plan->root, &plan->problem));
+         (privileges_filter(false, NULL, &plan->problem) && root_open(&plan->root, &plan->problem));
 }
 
 void launcher_run(void) {

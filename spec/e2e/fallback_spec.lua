@@ -1,3 +1,4 @@
+local fake_api = require "spec.support.api"
 local files = require "spec.support.files"
 local script = require "spec.support.script"
 local site = require "spec.support.site"
@@ -59,10 +60,19 @@ site.each_user("a host that refuses user namespaces", "landlock", function(new_s
     assert.matches("\nprocesses +no", s:bridge_run({ "doctor", "--" }).stdout)
   end)
 
-  it("runs nothing if it cannot hold the network", function()
-    local s <close> = new_site()
-    local prefix = site.joined(s.prefix, { s.programs / "refuse", "listener" })
-    s:refuses(125, 'guarantee "network"', { "run" }, { prefix = prefix })
+  it("needs a waiver where it cannot hold the network, and loses it nowhere else", function()
+    local s <close> = new_site { canary = "canary" }
+    local outside <close> = fake_api()
+    local options = { prefix = site.joined(s.prefix, { s.programs / "refuse", "listener" }) }
+    local refusal = s:refuses(125, 'guarantee "network"', { "run" }, options).stderr
+    assert.matches("--waive network", refusal, 1, true)
+
+    local waived, code = { "--waive", "network" }, "cat ../canary; curl -s -d hello " .. outside.url
+    local open = s:sh(waived, code, options)
+    assert.equal("hello", open.stdout)
+    assert.matches('lacks the guarantee "network"', open.stderr)
+    assert.equal("", s:sh(waived, code).stdout)
+    assert.equal(1, outside.connections)
   end)
 
   it("refuses a secret file that only a waived guarantee would hide", function()

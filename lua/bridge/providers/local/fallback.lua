@@ -51,10 +51,11 @@ end
 
 ---@param cell bridge.Cell whose reach is flat
 ---@param folder string a new path, for what the launch would have in its own /tmp
+---@param any_host boolean? without the broker, which lets it connect to the doors alone
 ---@return bridge.Running?
 ---@return string? error
----@return bridge.Fault|"namespaces"|nil fault
-function fallback.start(cell, folder)
+---@return bridge.Fault|"namespaces"|"network"|nil fault the last if the host allows no broker
+function fallback.start(cell, folder, any_host)
   local process, problem, fault = keeper.spawn(cell.job, "landlock")
   if not process then
     return nil, problem, fault
@@ -69,9 +70,12 @@ function fallback.start(cell, folder)
   cell.reach:add_command(cell.job, cell.cwd)
   keeper.send(process, grants_of(cell.reach))
   keeper.send(process, cell.words)
+  keeper.send(process, { any_host and "any-host" or nil })
   local started, failure, cause = keeper.start(process, cell.job, cell.cwd, variables)
-  if failure and failure:find "^cannot hold the guarantee" then
-    failure = failure .. '; run "bridge doctor" for the fix'
+  if failure and failure:find '^cannot hold the guarantee "network"' then
+    return nil,
+      failure .. ' (--waive network accepts that); run "bridge doctor" for the fix',
+      "network"
   end
   local function on_over()
     core.system.remove_tree(folder)

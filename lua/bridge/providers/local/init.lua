@@ -33,6 +33,7 @@ local temporary = require "bridge.temporary"
 ---@field running integer
 ---@field tier? "namespaces"|"landlock" once a launch has shown which
 ---@field foreseen? bridge.Namespaces those of the only launch, until it starts
+---@field lacks_network? true once a launch has shown that
 ---@field refusal? string why not namespaces
 local Place = {}
 Place.__index = Place
@@ -281,7 +282,13 @@ local function start_in_fallback(place, cell)
     return nil, failure, "host"
   end
   cell.reach = reach
-  return fallback.start(cell, folder)
+  local running, refusal, fault = fallback.start(cell, folder, place.lacks_network)
+  if fault ~= "network" or not place.waived.network then
+    return running, refusal, fault
+  end
+  core.system.log 'this sandbox also lacks the guarantee "network": it can connect to any host'
+  place.lacks_network = true
+  return fallback.start(cell, folder, true)
 end
 
 ---@param agent bridge.Agent
