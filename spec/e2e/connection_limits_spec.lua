@@ -1,6 +1,7 @@
 local bridge = require "spec.support.bridge"
 local fake_api = require "spec.support.api"
 local loop = require "spec.support.loop"
+local outcome = require "spec.support.outcome"
 local process = require "spec.support.process"
 local uv = require "luv"
 
@@ -52,6 +53,35 @@ describe("at the limit of 2,048 connections", function()
     assert.equal(503, lingering:response().status)
     assert.equal(200, relay.connections[1]:write("{}"):response().status)
     assert.equal(200, relay:get(ME).status)
+  end)
+end)
+
+describe("at the limit of 4,096 open requests", function()
+  lazy_setup(make_room_for_connections)
+
+  it("a new one gets 503, unsent, until the API answers a write whose caller left", function()
+    local api <close> = outcome.holding_api()
+    local relay <close> =
+      bridge.serve { upstream = api, extra = "limits { timeout = 5 * minutes }" }
+    for sent = 256, 4096, 256 do
+      local callers = {}
+      for index = 1, 256 do
+        callers[index] = relay:send("POST", COMMENTS, bridge.json())
+      end
+      api:await_requests(sent)
+      for _, caller in ipairs(callers) do
+        caller:close()
+      end
+    end
+    assert.equal("503 not_sent too_many_requests", outcome.of(relay:post(COMMENTS)))
+    assert.equal(4096, #api.requests)
+    local answered = api:held(1):send(200, "", { connection = "close" })
+    loop.await(function()
+      return answered:is_closed()
+    end, "the reply to be taken")
+    relay:send("POST", COMMENTS, bridge.json())
+    api:await_requests(4097)
+    api:close()
   end)
 end)
 

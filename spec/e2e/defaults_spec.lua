@@ -7,6 +7,7 @@ local loop = require "spec.support.loop"
 local new_clock = require "spec.support.clock"
 local outcome = require "spec.support.outcome"
 local queue = require "spec.support.queue"
+local uv = require "luv"
 
 describe("heartbeat.lua", function()
   it("names Paperclip's own port, and the variables that its agents read", function()
@@ -59,6 +60,20 @@ describe("a gateway with no settings", function()
     assert.same({}, callers[1].responses)
     clock:advance(11)
     assert.equal("502 read_failed timeout", outcome.of(callers[1]:response(1, 5)))
+  end)
+
+  it("looks every 100 ms for a response that nothing announces", function()
+    local q <close> = queue.new()
+    local clock <close> = new_clock()
+    local gateway <close> = bridge.gateway(q.dir, { env = clock.env })
+    local draft = files.write(q.dir / "draft", '{"status":204,"body":""}')
+    clock:stop()
+    for _ = 1, 3 do
+      local caller = gateway:send("GET", queue.ME)
+      assert(uv.fs_link(draft, q:path("responses/" .. q:next_request().id .. ".json")))
+      clock:advance(0.1)
+      assert.equal(204, caller:response().status)
+    end
   end)
 
   it("greets with an empty nonce on HTTP/2", function()

@@ -17,9 +17,9 @@ local KEY = { ["idempotency-key"] = "k" }
 describe("as time passes,", function()
   local clock, relay
 
-  local function serve(api)
+  local function serve(api, extra)
     clock = new_clock()
-    relay = bridge.serve { upstream = api, env = clock.env }
+    relay = bridge.serve { upstream = api, env = clock.env, extra = extra }
   end
 
   --- Returns once bridge has done whatever fell due.
@@ -75,6 +75,34 @@ describe("as time passes,", function()
     pass(0)
     pass(21)
     assert.same({ 408, 0 }, { caller:response(1, 3).status, #api.requests })
+  end)
+
+  it("an answer that is read a little at a time is cut off after 5 min", function()
+    local PIECE = 4 << 20 -- more than must leave a socket before it takes more
+    local api <close> = fake_api(function(_, response)
+      response:send(200, ("x"):rep(25 * PIECE))
+    end)
+    serve(api, "limits { body = 100 * MiB }")
+    local caller, received, wanted = relay:connect(), 0, 0
+    caller.socket:recv_buffer_size(1 << 16)
+    function caller.reader.feed(bytes)
+      received = received + #bytes
+      caller:set_reading(received < wanted)
+    end
+    local function read(size)
+      wanted = wanted + size
+      caller:set_reading(true)
+      loop.await(function()
+        return received >= wanted or caller.ended
+      end, "more of the answer")
+    end
+    caller:send("GET", READ, relay:authorize())
+    for _ = 1, 17 do
+      read(PIECE)
+      pass(20)
+    end
+    read(25 * PIECE)
+    assert.is_true(received > 15 * PIECE and received < 20 * PIECE, received)
   end)
 
   it("a key lasts for an hour from its write's end", function()

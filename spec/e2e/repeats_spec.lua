@@ -49,6 +49,33 @@ describe("the repeat of a sent write is indeterminate, where a new key is retrya
     end)
   end)
 
+  it("until 65,536 later keys have passed its gateway #slow", function()
+    local KEYS, CALLERS, limit = 65536, 16, 256 << 10
+    local api <close> = fake_api()
+    local extra = ("limits { body = %d }"):format(limit)
+    local relay <close> = bridge.serve { upstream = api, transport = "http2", extra = extra }
+    write(relay, "oldest")
+    local request = "POST /no HTTP/1.1\r\nhost: b\r\nx-api-key: %s\r\nidempotency-key: %d\r\n\r\n"
+    write(relay, "kept")
+    local callers = {}
+    for index = 1, CALLERS do
+      local pipeline = {}
+      for key = index, KEYS - 1, CALLERS do
+        pipeline[#pipeline + 1] = request:format(relay.token, key)
+      end
+      callers[relay:connect():write(table.concat(pipeline))] = #pipeline
+    end
+    for caller, count in pairs(callers) do
+      caller:response(count, 120)
+    end
+    for _ = 1, 7 do
+      start_upload(relay, limit)
+    end
+    local kept, forgotten = start_write(relay, "kept"), start_write(relay, "oldest")
+    assert.equal("409 indeterminate out_of_room", outcome.of(kept:response()))
+    assert.equal("503 not_sent out_of_room", outcome.of(forgotten:response()))
+  end)
+
   it("when bridge stops before its body has come", function()
     local api <close> = fake_api()
     local relay <close> = bridge.serve { upstream = api }

@@ -1,5 +1,6 @@
 /* Preloaded into bridge, this moves its monotonic clock ahead by as many milliseconds as the text
- * of the symbolic link $CLOCK_AHEAD says. The event loop sleeps only briefly, so that it notices.
+ * of the symbolic link $CLOCK_AHEAD says; with "=" in front, it stands at that time. The event loop
+ * sleeps only briefly, so that it notices.
  */
 #include <errno.h>
 #include <signal.h>
@@ -11,20 +12,15 @@
 
 #define LONGEST_SLEEP_MS 1
 
-static long ahead_ms(void) {
+int clock_gettime(clockid_t clock_id, struct timespec *tp) {
+  int result = (int)syscall(SYS_clock_gettime, clock_id, tp), saved = errno;
+  if (result || (clock_id != CLOCK_MONOTONIC && clock_id != CLOCK_MONOTONIC_COARSE)) return result;
   char text[32] = "";
   const char *link = getenv("CLOCK_AHEAD");
-  int saved = errno;
-  long ms = link && readlink(link, text, sizeof text - 1) > 0 ? strtol(text, NULL, 10) : 0;
-  errno = saved;
-  return ms;
-}
-
-int clock_gettime(clockid_t clock_id, struct timespec *tp) {
-  int result = (int)syscall(SYS_clock_gettime, clock_id, tp);
-  if (result || (clock_id != CLOCK_MONOTONIC && clock_id != CLOCK_MONOTONIC_COARSE)) return result;
-  long ns = tp->tv_nsec + ahead_ms() * 1000000;
+  if (link && readlink(link, text, sizeof text - 1) > 0 && *text == '=') *tp = (struct timespec){0};
+  long ns = tp->tv_nsec + strtol(text + (*text == '='), NULL, 10) * 1000000;
   *tp = (struct timespec){tp->tv_sec + ns / 1000000000, ns % 1000000000};
+  errno = saved;
   return 0;
 }
 

@@ -10,8 +10,14 @@ Clock.__index = Clock
 
 function Clock:advance(seconds)
   self.ahead_ms = self.ahead_ms + math.floor(seconds * 1000)
-  assert(uv.fs_symlink(tostring(self.ahead_ms), self.dir / "next"))
+  assert(uv.fs_symlink((self.stands and "=" or "") .. self.ahead_ms, self.dir / "next"))
   assert(uv.fs_rename(self.dir / "next", self.dir / "ahead"))
+end
+
+--- From now on only `advance` moves it. It first leaps a little, so that it never goes back.
+function Clock:stop()
+  self.stands = true
+  self:advance(uv.hrtime() / 1e9 + 5)
 end
 
 function Clock:__close()
