@@ -3,20 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
+#include "base/address.h"
 #include "base/file.h"
-
-typedef union {
-  struct sockaddr any;
-  struct sockaddr_in v4;
-  struct sockaddr_in6 v6;
-} address_t;
 
 /* The port that the call asks for on 127.0.0.1, or 0. */
 static uint16_t wanted_port(const struct seccomp_notif *call) {

@@ -2,14 +2,9 @@
 
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/log.h"
 #include "base/memory.h"
-
-typedef union {
-  struct sockaddr any;
-  struct sockaddr_in v4;
-  struct sockaddr_in6 v6;
-} address_t;
 
 typedef struct {
   uv_tcp_t tcp;

@@ -2,14 +2,9 @@
  * would not do: two slow names hold up every other, and it is waited for at exit. */
 #pragma once
 
+#include "base/address.h"
 #include "base/bounds.h"
 #include "io/loop.h"
-
-typedef union {
-  struct sockaddr any;
-  struct sockaddr_in v4;
-  struct sockaddr_in6 v6;
-} address_t;
 
 typedef struct {
   address_t items[MAX_ADDRESSES];
