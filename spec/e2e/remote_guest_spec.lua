@@ -129,15 +129,15 @@ describe("box:sync", function()
   end)
 
   it(
-    "gives the --via command nothing like a credential before a policy has named its own",
+    "gives the --via command only known variables before a policy has named its secrets",
     function()
       local far <close> = new_far(nil, { note = "news" })
       far:script(function(box, facts)
         assert.is_true(box:sync(facts.folder .. "/note", "note"))
         assert(box:close())
       end, {
-        wrapper = "echo $PLAIN $SOME_API_KEY >>@/seen; far",
-        env = { PLAIN = "x", SOME_API_KEY = "private" },
+        wrapper = "echo $SSH_AUTH_SOCK $GITHUB_PAT $SOME_API_KEY >>@/seen; far",
+        env = { SSH_AUTH_SOCK = "x", GITHUB_PAT = "private", SOME_API_KEY = "private" },
       })
       assert.equal("x\nx\n", files.read(far.dir / "seen"))
     end

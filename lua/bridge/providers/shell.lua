@@ -10,6 +10,12 @@ local start_undertaker = require "bridge.providers.remote.undertaker"
 local TAIL_BYTES = 4 << 20
 local LAST_OUTPUT_SECONDS = 0.2
 
+-- What ssh, Docker, Podman and kubectl need to find the same machine as they otherwise would.
+local HARMLESS_VARIABLES = [[
+PATH HOME USER LOGNAME LANG TERM TMPDIR XDG_CONFIG_HOME XDG_RUNTIME_DIR SSH_AUTH_SOCK KUBECONFIG
+DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY
+CONTAINER_HOST CONTAINER_CONNECTION]]
+
 ---@class bridge.ViaCommand: bridge.ShellCommand
 ---@field process bridge.core.Process
 ---@field has_stdout boolean
@@ -49,10 +55,17 @@ Command.__close = Command.close
 local Via = {}
 Via.__index = Via
 
+---Until a policy has named its secrets, any variable may be one.
 ---@return table<string, string>
 function Via:variables()
-  return self.policies and environment.without_secrets(self.policies)
-    or environment.scrubbed(core.system.environment())
+  if self.policies then
+    return environment.without_secrets(self.policies)
+  end
+  local variables = {}
+  for name in HARMLESS_VARIABLES:gmatch "%S+" do
+    variables[name] = os.getenv(name)
+  end
+  return variables
 end
 
 ---@param fds (integer|"pipe")[]
