@@ -77,7 +77,11 @@ describe("executing on a lease", function()
   lease_case("keeps the output at a timeout, and ends its own tree alone", function(held, cloud)
     local daemon = processes.new_sleeper()
     sh(held, ("setsid %s >/dev/null 2>&1 &"):format(daemon))
-    local code = "echo early; exec >&- 2>&-; " .. processes.family(cloud.sleeper) .. "wait"
+    local stranger = ("(env -i setsid %s &); "):format(cloud.sleeper)
+    local code = "echo early; exec >&- 2>&-; "
+      .. stranger
+      .. processes.family(cloud.sleeper)
+      .. "wait"
     local result = sh(held, code, { timeout = 2 })
     assert.same({ timed_out = true, stdout = "early\n", stderr = "", lossy = false }, result)
     assert.same({ 0, 1 }, { processes.count(cloud.sleeper), processes.count(daemon) })

@@ -2,7 +2,7 @@
 
 local Process = require "bridge.providers.e2b.process"
 local control = require "bridge.providers.remote.control"
-local core = require "bridge.core"
+local mark = require "bridge.providers.e2b.mark"
 local wait = require "bridge.wait"
 
 local execution = {}
@@ -46,11 +46,10 @@ function execution.after_login(argv, cwd, env)
   steps[#steps + 1] = settings == "" and 'exec "$@"'
     or ('exec env -S %s "$@"'):format(control.quote(removals .. "--" .. settings))
   local login = 'script=$1; shift; exec "$(command -v bash || echo sh)" -lc "$script" sh "$@"'
-  local words = { "/bin/sh", "-c", login, "sh", table.concat(steps, "\n") }
-  local mark = "BRIDGE_TREE_" .. core.system.token():gsub("%W", "")
-  carried[mark] = "1"
+  local tree = mark.new()
+  local words = { "/bin/sh", "-c", mark.take(tree) .. login, "sh", table.concat(steps, "\n") }
   table.move(argv, 1, #argv, #words + 1, words)
-  return { argv = words, env = carried, stdin = true, mark = mark }
+  return { argv = words, env = carried, stdin = true, mark = tree }
 end
 
 ---Keeps the last `limit` bytes of each output.

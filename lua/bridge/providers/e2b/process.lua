@@ -3,6 +3,7 @@
 local Envd = require "bridge.providers.e2b.envd"
 local background = require "bridge.background"
 local core = require "bridge.core"
+local mark = require "bridge.providers.e2b.mark"
 local wait = require "bridge.wait"
 
 local CALL_SECONDS = 30
@@ -26,7 +27,7 @@ local SIGNALS = {
 
 ---@class bridge.EnvdProcess
 ---@field envd bridge.Envd
----@field mark? string a variable that it and its descendants carry
+---@field mark? string which it and its descendants carry
 ---@field pid? integer
 ---@field exit? { code?: integer, signal?: integer }
 ---@field problem? string why its end is not known
@@ -101,7 +102,7 @@ end
 ---@field env? table<string, string>
 ---@field cwd? string
 ---@field stdin boolean
----@field mark? string the name of a variable in `env` that no other process has
+---@field mark? string one that `argv` takes, and that no other process has
 
 ---Starts `argv` as the leader of a session, because envd's own signals reach one pid only. It
 ---returns at once. No Connect-Timeout-Ms is sent: envd would kill the process when it passed.
@@ -203,7 +204,7 @@ signal=$0 group=$1 leader=$2 mark=$3
 kill -s $signal -- -$group || { [ "$leader" ] && kill -s $signal $leader; kill -s $signal -- -$group; }
 [ "$mark" ] || exit 0
 for sweep in 1 2 3 4 5; do
-  files=$(grep -lsF "$mark=" /proc/[0-9]*/environ)
+  files=$(]] .. mark.FIND .. [[)
   for file in $files; do
     folder=${file%/*}
     read -r stat <$folder/stat || continue
