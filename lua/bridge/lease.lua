@@ -1,10 +1,12 @@
 -- Leases on E2B sandboxes, which can outlive one run. Failure returns nil, a message and a
 -- bridge.Fault, or "expired" for a sandbox that is gone.
 
+local Command = require "bridge.providers.e2b.command"
 local Envd = require "bridge.providers.e2b.envd"
 local api = require "bridge.providers.e2b.api"
 local background = require "bridge.background"
 local config = require "bridge.providers.e2b.config"
+local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local execution = require "bridge.providers.e2b.execution"
 local expect = require "bridge.expect"
@@ -13,7 +15,6 @@ local wait = require "bridge.wait"
 local lease = {}
 
 local WORKSPACE = "paperclip-workspace"
-local SETUP_SECONDS = 30
 local FIRST_LIFETIME_SECONDS = 300 -- all that a sandbox can cost if its create's reply is lost
 local EXTENSION_PATIENCE_SECONDS = 5
 local LONGEST_RENEWAL_SECONDS = 400 -- a call and its retries
@@ -30,13 +31,18 @@ local LONGEST_RENEWAL_SECONDS = 400 -- a call and its retries
 local Lease = {}
 Lease.__index = Lease
 
+local option_fields = { command_timeout = expect.seconds }
+for key, expectation in pairs(config.fields) do
+  option_fields[key] = expectation
+end
+
 ---@param options bridge.LeaseOptions?
 ---@param call string
 ---@param id? string
 ---@return bridge.E2bConfig?
 ---@return string? error
 local function read_options(options, call, id)
-  expect.fields(options or {}, call, config.fields)
+  expect.fields(options or {}, call, option_fields)
   if id ~= nil and not api.is_id(id) then
     return nil, "a lease's id has only lower-case letters and digits"
   end
@@ -61,15 +67,16 @@ end
 function Lease:realize_workspace(path)
   local script = 'mkdir -p -- "$0" && cd -- "$0" && pwd'
   local argv = { "/bin/sh", "-c", script, path or self.metadata.remoteCwd }
-  local result, problem =
-    execution.run(self.envd, { argv = argv, stdin = false }, nil, SETUP_SECONDS)
+  local command = Command.start(self.envd, { argv = argv, stdin = false })
+  local result = control.await(command, self.envd.timeout)
+  command:close()
   local folder = result and result.code == 0 and result.stdout:match "^(/[^\n%z]*)\n$"
-  if result and not folder then
-    problem = result.timed_out and "it took too long"
-      or config.trim(result.stderr:sub(-300))
-      or "no message"
+  if not folder then
+    local problem = result and control.reason(result)
+      or ("it took more than %g s"):format(self.envd.timeout)
+    return nil, "cannot make the workspace: " .. problem
   end
-  return folder or nil, problem and "cannot make the workspace: " .. problem
+  return folder
 end
 
 ---@param settings bridge.E2bConfig

@@ -110,6 +110,40 @@ describe("acquiring a lease", function()
     assert.same({ "gone" }, cloud:states())
   end)
 
+  it("gives each control command no longer than the lifetime or command_timeout", function()
+    local cloud <close> = stand_in()
+    cloud:script(function(_, controls)
+      local bridge = require "bridge"
+      local box <close> = assert(bridge.open { provider = "e2b", lifetime = 2 })
+      controls:fault { on = "Start", times = 99 }
+      local said = {}
+      for index, step in ipairs {
+        function()
+          return box:sync("README.md", "copy")
+        end,
+        function()
+          return bridge.open { provider = "e2b", lifetime = 1.5 }
+        end,
+        function()
+          return bridge.open { provider = "e2b", command_timeout = 0.5 }
+        end,
+      } do
+        require("bridge.background").start(function()
+          said[index] = select(2, step())
+        end)
+      end
+      require "bridge.wait"(25, function()
+        return said[1] and said[2] and said[3]
+      end)
+      assert.same({
+        "cannot sync copy: its checksum could not be taken: a command took more than 2 s",
+        "cannot make the workspace: it took more than 1.5 s",
+        "cannot make the workspace: it took more than 0.5 s",
+      }, said)
+    end)
+    assert.same({ "gone", "gone", "gone" }, cloud:states())
+  end)
+
   it("realizes the workspace again once it has been removed", function()
     local cloud <close> = stand_in()
     cloud:script(function(lease)

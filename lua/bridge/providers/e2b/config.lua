@@ -14,11 +14,13 @@ local DEFAULT_LIFETIME_SECONDS = 3600
 ---@field reuse? boolean release pauses it instead of killing it
 ---@field api_url? string
 ---@field sandbox_url? string
+---@field command_timeout? number
 
 ---@class bridge.E2bConfig
 ---@field template string
 ---@field api_key string
 ---@field lifetime number
+---@field command_timeout? number
 ---@field reuse? boolean
 ---@field domain string
 ---@field api bridge.Address
@@ -68,6 +70,7 @@ function config.read(options)
     template = trim(options.template) or "base",
     api_key = api_key,
     lifetime = options.lifetime or DEFAULT_LIFETIME_SECONDS,
+    command_timeout = options.command_timeout,
     reuse = options.reuse,
     domain = domain,
     api = api,

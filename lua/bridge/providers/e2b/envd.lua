@@ -2,6 +2,7 @@
 -- repeated once they may have arrived: a command would run twice, or get its input twice.
 
 local background = require "bridge.background"
+local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local http = require "bridge.http"
 local parse_url = require "bridge.policy.url"
@@ -18,6 +19,7 @@ local WIND_DOWN_SECONDS = 5
 ---@class bridge.Envd
 ---@field id string
 ---@field address bridge.Address
+---@field timeout number for each control command
 ---@field headers table<string, string?>
 ---@field processes table<bridge.EnvdProcess, true> whose streams are open
 ---@field open_calls integer streams, and calls that await their answer
@@ -42,7 +44,7 @@ function Envd:learn(settings, sandbox)
   local host = OWN_DOMAINS[domain] and "sandbox." .. domain
     or ("%s-%s.%s"):format(PORT, self.id, domain)
   local minor = tonumber(tostring(sandbox.envdVersion):match "^0%.(%d+)%.")
-  self.gone = nil
+  self.gone, self.timeout = nil, control.timeout(settings)
   self.address = settings.envd or assert(parse_url("https://" .. host))
   self.headers = {
     ["e2b-sandbox-id"] = self.id,

@@ -94,6 +94,7 @@ function Place.open(spec)
     return nil, problem, fault
   end
   local options = { lifetime = spec.lifetime or RUN_LIFETIME_SECONDS, reuse = spec.reuse == true }
+  options.command_timeout = spec.command_timeout
   for key in pairs(config.fields) do
     options[key] = spec[key] or options[key]
   end

@@ -222,7 +222,7 @@ function Process:signal(name)
     local pid = tostring(self.pid)
     local argv = { "/bin/sh", "-c", SIGNAL_TREE, name, pid, self.exit and "" or pid, self.mark }
     local killer = Process.start(self.envd, { argv = argv, stdin = false }, function() end)
-    wait(CALL_SECONDS, function()
+    wait(self.envd.timeout, function()
       return killer.over
     end)
     killer:detach "it took too long"

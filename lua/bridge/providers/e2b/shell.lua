@@ -1,43 +1,13 @@
 -- envd as the shell that bridge.providers.remote starts its guest on.
 
-local Process = require "bridge.providers.e2b.process"
+local Command = require "bridge.providers.e2b.command"
 local background = require "bridge.background"
 local core = require "bridge.core"
 local execution = require "bridge.providers.e2b.execution"
 local wait = require "bridge.wait"
 
-local TAIL_BYTES = 4 << 20
 local BACKLOG_BYTES = 1 << 20
 local MAX_OPEN_CALLS = 64
-
----@class bridge.EnvdCommand: bridge.ShellCommand
----@field process bridge.EnvdProcess
----@field read fun(name: string): string
-local Command = {}
-Command.__index = Command
-
----@return bridge.ShellResult?
-function Command:result()
-  local process, exit = self.process, self.process.exit or { code = 255 }
-  local code = exit.code or (128 + exit.signal)
-  return process.over
-      and {
-        code = code,
-        stdout = self.read "stdout",
-        stderr = process.problem or self.read "stderr",
-      }
-    or nil
-end
-
-function Command:close()
-  local process = self.process
-  background.start(function()
-    if not process.exit then
-      process:signal "KILL"
-    end
-    process:detach "it was closed"
-  end)
-end
 
 ---@class bridge.EnvdShell: bridge.Shell
 ---@field lease bridge.Lease
@@ -47,15 +17,8 @@ Shell.__index = Shell
 ---@param on_stdout? fun(bytes: string)
 ---@return bridge.EnvdCommand
 function Shell:spawn(on_stdout)
-  local gather, read = execution.gather(TAIL_BYTES)
-  local command = { argv = { "/bin/sh" }, cwd = self.lease.metadata.remoteCwd, stdin = true }
-  local process = Process.start(self.lease.envd, command, function(name, bytes)
-    if on_stdout and name == "stdout" then
-      return on_stdout(bytes)
-    end
-    gather(name, bytes)
-  end)
-  return setmetatable({ process = process, read = read }, Command)
+  local start = { argv = { "/bin/sh" }, cwd = self.lease.metadata.remoteCwd, stdin = true }
+  return Command.start(self.lease.envd, start, on_stdout)
 end
 
 ---@param script string

@@ -31,10 +31,14 @@ local TRIES = 3
 local FIRST_PAUSE_SECONDS = 0.1
 local MAX_REASON_BYTES = 600
 
----@param spec bridge.SandboxSpec
+---@param spec { command_timeout?: number, lifetime?: number }
 ---@return number seconds that a control command may take
 function control.timeout(spec)
-  return math.min(spec.command_timeout or math.huge, LONGEST_COMMAND_SECONDS)
+  return math.min(
+    spec.command_timeout or math.huge,
+    spec.lifetime or math.huge,
+    LONGEST_COMMAND_SECONDS
+  )
 end
 
 ---@param text string
