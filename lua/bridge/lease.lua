@@ -14,7 +14,6 @@ local wait = require "bridge.wait"
 
 local lease = {}
 
-local WORKSPACE = "paperclip-workspace"
 local FIRST_LIFETIME_SECONDS = 300 -- all that a sandbox can cost if its create's reply is lost
 local EXTENSION_PATIENCE_SECONDS = 5
 local LONGEST_RENEWAL_SECONDS = 400 -- a call and its retries
@@ -31,7 +30,7 @@ local LONGEST_RENEWAL_SECONDS = 400 -- a call and its retries
 local Lease = {}
 Lease.__index = Lease
 
-local option_fields = { command_timeout = expect.seconds }
+local option_fields = { command_timeout = expect.seconds, workspace = expect.path }
 for key, expectation in pairs(config.fields) do
   option_fields[key] = expectation
 end
@@ -60,8 +59,8 @@ local function destroy(settings, id)
   return killed and "destroyed" or "unknown"
 end
 
----Makes a folder in the sandbox, by default the lease's own, and returns its path.
----@param path? string relative to the login folder
+---Makes the lease's folder, and returns its path.
+---@param path? string its folder from now on, relative to the login folder
 ---@return string?
 ---@return string? error
 function Lease:realize_workspace(path)
@@ -76,6 +75,7 @@ function Lease:realize_workspace(path)
       or ("it took more than %g s"):format(self.envd.timeout)
     return nil, "cannot make the workspace: " .. problem
   end
+  self.metadata = { provider = "e2b", remoteCwd = folder }
   return folder
 end
 
@@ -90,12 +90,11 @@ local function set_up(settings, id, sandbox)
     setmetatable({ id = id, settings = settings, envd = Envd.new(id), renewing = 0 }, Lease)
   held.was_paused = sandbox.was_paused
   held.envd:learn(settings, sandbox)
-  local folder, problem = held:realize_workspace(WORKSPACE)
+  local folder, problem = held:realize_workspace(settings.workspace)
   if not folder then
     held:destroy()
     return nil, problem, "host"
   end
-  held.metadata = { provider = "e2b", remoteCwd = folder }
   return held
 end
 

@@ -203,6 +203,39 @@ describe("the Paperclip plugin", function()
     assert.equal(0, waiting().exitCode)
   end)
 
+  it("keeps a lease in its requested folder, also after a resume", function()
+    local host <close> = start_worker()
+    local lease = host:acquire { requestedCwd = "my 'work'/here" }
+    local folder = host.cloud:sandboxes()[1].home .. "/my 'work'/here"
+    assert.equal(folder, lease.metadata.remoteCwd)
+    local resumed = host:call(
+      "environmentResumeLease",
+      { providerLeaseId = lease.providerLeaseId, leaseMetadata = lease.metadata }
+    )
+    assert.same(lease, resumed)
+    assert.equal(folder .. "\n", host:execute(resumed, "pwd").stdout)
+    assert.same({ "my 'work'" }, files.list(host.cloud:sandboxes()[1].home))
+    local _, failure = host:call("environmentAcquireLease", { requestedCwd = 7 })
+    assert.equal("requestedCwd must be a path.", failure.message)
+    assert.same({ "running" }, host.cloud:states())
+  end)
+
+  it("realizes the workspace at its remote path, where commands then start", function()
+    local host <close> = start_worker()
+    local lease = host:acquire()
+    local function realize(workspace)
+      return host:call("environmentRealizeWorkspace", { lease = lease, workspace = workspace })
+    end
+    assert.equal(lease.metadata.remoteCwd, realize({ localPath = "/here", remotePath = " " }).cwd)
+    local folder = host.cloud:sandboxes()[1].home .. "/other"
+    assert.equal(folder, realize({ remotePath = folder }).cwd)
+    assert.matches(
+      "cannot make the workspace",
+      select(2, realize { remotePath = "/dev/null/x" }).message
+    )
+    assert.equal(folder .. "\n", host:execute(lease, "pwd").stdout)
+  end)
+
   it("keeps the output of an execute that times out, and says so", function()
     local host <close> = start_worker()
     local result =

@@ -41,7 +41,8 @@ local function remember(held, ends_by)
   local expires_at = ends_by and os.date("!%Y-%m-%dT%H:%M:%S.000Z", ends_by)
   -- One that is in use already keeps its streams, which a release has to close.
   local kept = leases[held.id] or held
-  leases[held.id], kept.settings, kept.ends_by = kept, held.settings, ends_by
+  leases[held.id], kept.ends_by = kept, ends_by
+  kept.settings, kept.metadata = held.settings, held.metadata
   local metadata = {
     provider = "e2b",
     remoteCwd = held.metadata.remoteCwd,
@@ -65,6 +66,7 @@ local function resume(params, id, metadata)
     return nil, "The lease has expired.", "expired"
   end
   end_by(options, ends_by, 1)
+  options.workspace = values.folder(metadata, "remoteCwd")
   local held, problem, fault = lease.resume(id, options)
   return held and remember(held, ends_by), problem, fault
 end
@@ -114,6 +116,7 @@ function methods.environmentAcquireLease(params)
   local options, ends_by =
     values.lease_options(params), values.parse_time(params.requestedExpiresAt)
   need(ends_by or not params.requestedExpiresAt or nil, "requestedExpiresAt is not a time in UTC.")
+  options.workspace = values.folder(params, "requestedCwd")
   local lifetime = options.lifetime
   end_by(options, ends_by, CREATE_MARGIN_SECONDS)
   local held = need(while_acquiring(lease.acquire, options))
@@ -154,7 +157,8 @@ for method, action in pairs {
 end
 
 function methods.environmentRealizeWorkspace(params)
-  local cwd = need(lease_of(params):realize_workspace())
+  local path = values.folder(params.workspace, "remotePath")
+  local cwd = need(lease_of(params):realize_workspace(path))
   return { cwd = cwd, metadata = { provider = "e2b", remoteCwd = cwd } }
 end
 

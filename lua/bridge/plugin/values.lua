@@ -1,6 +1,7 @@
 -- Reads the values in Paperclip's requests: a driver's configuration, and times.
 
 local config = require "bridge.providers.e2b.config"
+local expect = require "bridge.expect"
 local parse_url = require "bridge.policy.url"
 
 local values = {}
@@ -54,6 +55,18 @@ function values.lease_options(params)
     api_url = given.apiUrl,
     sandbox_url = given.sandboxUrl,
   }
+end
+
+---A folder that a part of a request may name. Blank names none, as it does for Paperclip.
+---@param part any
+---@param key string
+---@return string?
+function values.folder(part, key)
+  local given = type(part) == "table" and part[key] or nil
+  if given and expect.text(given) then
+    error(key .. " must be a path.", 0)
+  end
+  return config.trim(given)
 end
 
 ---Seconds since 1970 of a time such as 2026-01-31T12:00:00.000Z.

@@ -6,6 +6,7 @@ local parse_url = require "bridge.policy.url"
 local config = {}
 
 local DEFAULT_LIFETIME_SECONDS = 3600
+local DEFAULT_WORKSPACE = "paperclip-workspace"
 
 ---@class bridge.LeaseOptions
 ---@field template? string
@@ -14,11 +15,13 @@ local DEFAULT_LIFETIME_SECONDS = 3600
 ---@field reuse? boolean release pauses it instead of killing it
 ---@field api_url? string
 ---@field sandbox_url? string
+---@field workspace? string
 ---@field command_timeout? number
 
 ---@class bridge.E2bConfig
 ---@field template string
 ---@field api_key string
+---@field workspace string relative to the login folder
 ---@field lifetime number
 ---@field command_timeout? number
 ---@field reuse? boolean
@@ -71,6 +74,7 @@ function config.read(options)
     api_key = api_key,
     lifetime = options.lifetime or DEFAULT_LIFETIME_SECONDS,
     command_timeout = options.command_timeout,
+    workspace = options.workspace or DEFAULT_WORKSPACE,
     reuse = options.reuse,
     domain = domain,
     api = api,
