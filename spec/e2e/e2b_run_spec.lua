@@ -7,6 +7,7 @@ local impostor = require "spec.support.impostor"
 local loop = require "spec.support.loop"
 local process = require "spec.support.process"
 local processes = require "spec.support.processes"
+local script = require "spec.support.script"
 local stand_in = require "spec.support.e2b.init"
 
 local guests
@@ -78,6 +79,21 @@ describe("a run on E2B", function()
       assert.near(3600, sandbox.seconds_left, 60)
     end)
 
+    it("ends its own agent alone when a --lease run is killed, on " .. transport, function()
+      local cloud <close> = stand_in()
+      local id, other = cloud:lease("acquire").json.id, processes.new_sleeper()
+      local neighbour <close> = cloud:start_sh("echo up; " .. other, flags("--lease", id))
+      neighbour:await_output("stdout", "up")
+      local run <close> = start_family(cloud, "--lease", id, "--transport", transport)
+      run:kill "sigkill"
+      cloud:await_sleepers(0, 15) -- less than the guest's own patience
+      local sandbox = cloud:sandboxes()[1]
+      loop.await(function()
+        return not files.list(sandbox.tmp)[1]
+      end, "the guest to clean up")
+      assert.same({ "running", 1 }, { sandbox.state, processes.count(other) })
+    end)
+
     it("pauses with no stream open, and is paused again after --lease, on " .. transport, function()
       local cloud <close> = stand_in()
       local first = cloud:sh("echo kept >notes", flags("--reuse", "--transport", transport))
@@ -137,6 +153,41 @@ describe("a run on E2B", function()
       run:kill "sigkill"
       await_request(cloud, state == "gone" and "kill" or "pause")
       assert.same({ state }, cloud:states())
+      cloud:await_sleepers(0) -- or a resume would wake them
+    end
+  end)
+
+  it("ends the agent of a script that is killed, and the sandbox if it is its own", function()
+    for _, state in ipairs { "gone", "running" } do
+      local cloud <close> = stand_in()
+      -- Nothing is loaded from the working folder, where an agent may have written.
+      local dir <close> = files.scratch()
+      local planted = dir / "bridge/core.lua"
+      local child <close> = script.start(dir, function(spec)
+        local agent = assert(assert(require("bridge").open(spec)):admit())
+        files.write(planted, "os.exit()")
+        local turn = assert(agent:launch { argv = { "sh", "-c", os.getenv "CODE" } })
+        turn:wait(60)
+      end, {
+        provider = "e2b",
+        lease = state == "running" and cloud:lease("acquire").json.id or nil,
+        remote_dir = guests.path,
+        api_key = cloud.KEY,
+        api_url = cloud.url,
+        sandbox_url = cloud.url,
+      }, {
+        cwd = dir.path,
+        env = {
+          CODE = processes.family(cloud.sleeper) .. "wait",
+          E2B_API_KEY = false,
+          E2B_API_URL = cloud.url,
+          E2B_SANDBOX_URL = cloud.url,
+        },
+      })
+      cloud:await_sleepers(processes.FAMILY_SIZE)
+      child:kill "sigkill"
+      cloud:await_sleepers(0, 15)
+      assert.same({ state }, cloud:states())
     end
   end)
 
@@ -182,6 +233,7 @@ describe("a run on E2B", function()
       local silent <close> = stand_in()
       local orphaned <close> = stand_in()
       local killed <close> = start_family(orphaned, "--lease", orphaned:lease("acquire").json.id)
+      orphaned:fault { on = "Start", status = 500, times = 99 } -- so the guest hears nothing of it
       killed:kill "sigkill"
       local quiet <close> = calm:start_sh("sleep 14; echo done", flags())
       local run <close> = start_family(silent)

@@ -7,7 +7,8 @@ local config = require "bridge.providers.e2b.config"
 local control = require "bridge.providers.remote.control"
 local core = require "bridge.core"
 local lease = require "bridge.lease"
-local start_undertaker = require "bridge.providers.remote.undertaker"
+local mark = require "bridge.providers.e2b.mark"
+local will = require "bridge.providers.e2b.will"
 
 -- A run renews its lease, so this is all that a killed bridge can cost.
 local RUN_LIFETIME_SECONDS = 300
@@ -36,20 +37,6 @@ end
 function Place:failure()
   local failure = Remote.failure(self)
   return failure and self.lease.envd.gone or failure
-end
-
----@param program string bridge's executable
-function Place:release_if_killed(program)
-  if not self.must_release then
-    return
-  end
-  local held, variables = self.lease, {}
-  for name, value in pairs(core.system.environment()) do
-    variables[name] = (name:find "^E2B_" or name:find "^SSL_CERT_") and value or nil
-  end
-  local action = held.settings.reuse and "release --reuse" or "destroy"
-  local script = ('exec "$0" lease %s "$1" --sandbox e2b'):format(action)
-  self.cancel_undertaker = start_undertaker(script, { program, held.id }, variables)
 end
 
 ---@return string? error
@@ -88,7 +75,7 @@ end
 ---@return string? error
 ---@return bridge.Fault?
 function Place.open(spec)
-  local shell = setmetatable({ timeout = control.timeout(spec) }, Shell)
+  local shell = setmetatable({ timeout = control.timeout(spec), mark = mark.new() }, Shell)
   local place, problem, fault = Remote.open(shell, spec)
   if not place then
     return nil, problem, fault
@@ -111,8 +98,9 @@ function Place.open(spec)
   ---@cast place bridge.E2bPlace
   -- A named sandbox is left as it was found. Left running, one that was paused would soon expire.
   local reuse = spec.reuse or held.was_paused == true
-  held.settings.reuse = reuse
+  held.settings.reuse, options.reuse = reuse, reuse
   shell.lease, place.lease, place.must_release = held, held, not spec.lease or reuse
+  place.cancel_undertaker = will.make(held, shell.mark, place.must_release and options or nil)
   background.chores[place] = notice_loss
   return (setmetatable(place, Place))
 end

@@ -4,6 +4,7 @@ local Command = require "bridge.providers.e2b.command"
 local background = require "bridge.background"
 local core = require "bridge.core"
 local execution = require "bridge.providers.e2b.execution"
+local mark = require "bridge.providers.e2b.mark"
 local wait = require "bridge.wait"
 
 local BACKLOG_BYTES = 1 << 20
@@ -11,13 +12,15 @@ local MAX_OPEN_CALLS = 64
 
 ---@class bridge.EnvdShell: bridge.Shell
 ---@field lease bridge.Lease
+---@field mark string of all its commands, and so of the guest and its agents
 local Shell = { login = execution.LOGIN }
 Shell.__index = Shell
 
 ---@param on_stdout? fun(bytes: string)
 ---@return bridge.EnvdCommand
 function Shell:spawn(on_stdout)
-  local start = { argv = { "/bin/sh" }, cwd = self.lease.metadata.remoteCwd, stdin = true }
+  local argv = { "/bin/sh", "-c", mark.take(self.mark) .. "exec /bin/sh" }
+  local start = { argv = argv, cwd = self.lease.metadata.remoteCwd, stdin = true }
   return Command.start(self.lease.envd, start, on_stdout)
 end
 
