@@ -1,6 +1,7 @@
 -- Commands on a lease, with no guest.
 
 local files = require "spec.support.files"
+local loop = require "spec.support.loop"
 local processes = require "spec.support.processes"
 local stand_in = require "spec.support.e2b.init"
 
@@ -84,7 +85,10 @@ describe("executing on a lease", function()
       .. "wait"
     local result = sh(held, code, { timeout = 2 })
     assert.same({ timed_out = true, stdout = "early\n", stderr = "", lossy = false }, result)
-    assert.same({ 0, 1 }, { processes.count(cloud.sleeper), processes.count(daemon) })
+    loop.await(function()
+      return processes.count(cloud.sleeper) == 0
+    end, "the tree to end")
+    assert.equal(1, processes.count(daemon))
   end)
 
   lease_case("sets no deadline at which envd would kill the command", function(held, cloud)
@@ -136,11 +140,13 @@ describe("executing on a lease", function()
   it("extends the lifetime each time and during a long command, and never shortens it", function()
     local cloud <close> = stand_in()
     cloud:script(function(lease, controls)
-      local brief = assert(lease.acquire { lifetime = 3 })
-      assert.equal(0, assert(sh(brief, "sleep 4")).code)
+      local brief = assert(lease.acquire { lifetime = 6 })
+      local until_renewed = "until [ $(curl -s --noproxy '*' -XPOST %s/stand-in/requests "
+        .. '| grep -o \'"operation":"connect"\' | wc -l) -ge 2 ]; do sleep 0.1; done'
+      assert.equal(0, assert(sh(brief, until_renewed:format(controls.url), { timeout = 30 })).code)
       brief.settings.lifetime = 1000
       sh(brief, "true")
-      sh(assert(lease.resume(brief.id, { lifetime = 3 })), "true")
+      sh(assert(lease.resume(brief.id, { lifetime = 30 })), "true")
       assert.near(1000, controls:sandboxes()[1].seconds_left, 60)
     end)
   end)

@@ -116,9 +116,15 @@ describe("a run on E2B", function()
     assert.matches("bad *** (status 400)", cloud:sh("true").stderr, 1, true)
   end)
 
-  it("outlives its lifetime by renewing it", function()
+  it("renews its lifetime again and again", function()
     local cloud <close> = stand_in()
-    assert.equal("late\n", cloud:sh("sleep 4; echo late", flags("--lifetime", "3s")).stdout)
+    local _ <close> = start_family(cloud, "--lifetime", "6s")
+    local second = loop.await(function()
+      return cloud:requests("connect")[2]
+    end, "two renewals")
+    assert.equal(6, second.json.timeout)
+    assert.same({ "running" }, cloud:states())
+    assert.equal(processes.FAMILY_SIZE, processes.count(cloud.sleeper))
   end)
 
   for signal, code in pairs { sigint = 130, sigterm = 143 } do
@@ -137,10 +143,11 @@ describe("a run on E2B", function()
       { "lease", "acquire", "--sandbox", "e2b" },
     } do
       local cloud <close> = stand_in()
-      cloud:fault { on = "create", delay = 1.5 }
+      cloud:fault { on = "create", hold = true }
       local run <close> = cloud:start(words)
       await_request(cloud, "create")
       run:kill "sigint"
+      cloud:heal()
       assert.same({ 130, "" }, { run:wait().code, run.stdout })
       assert.same({ "gone" }, cloud:states())
     end

@@ -19,13 +19,14 @@ local function start_worker(argv)
     env = { E2B_API_KEY = false, E2B_API_URL = self.cloud.url, E2B_SANDBOX_URL = self.cloud.url },
     interactive = true,
     on_stdout = function(bytes)
-      text = (text .. bytes):gsub("([^\n]*)\n", function(line)
+      local lines, rest = bytes:match "^(.*\n)(.*)$"
+      lines, text = lines and text .. lines or "", rest or text .. bytes
+      for line in lines:gmatch "([^\n]*)\n" do
         assert.not_matches("\226\128[\168\169]", line) -- Node 24 ends a line at those too
         local message = cjson.decode(line)
         self.messages[#self.messages + 1] = message
         self.replies[message.id or "none"] = message
-        return ""
-      end)
+      end
     end,
   })
   return self

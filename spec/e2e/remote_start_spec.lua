@@ -193,6 +193,7 @@ describe("where http2 cannot start", function()
     ["the shell runs only once its stdin has ended"] = {
       "cat >@/in-$n; far <@/in-$n",
       "did not answer within 3 s",
+      timeout = 3,
     },
   } do
     it("the queue takes over and says why, when " .. name, function()
@@ -202,7 +203,7 @@ describe("where http2 cannot start", function()
         local turn = assert(agent:launch { argv = { "sh", "-c", "echo >>starts; exit 7" } })
         assert.equal(7, turn:wait(30).code)
         assert(box:close())
-      end, { wrapper = case[1], command_timeout = 3 })
+      end, { wrapper = case[1], command_timeout = case.timeout })
       assert.matches("http2 could not start %(.*" .. case[2] .. ".*uses the queue", script.stderr)
       assert.equal("\n", files.read(far.home .. "/starts"))
       far:await_nothing_left()

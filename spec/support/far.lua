@@ -9,9 +9,9 @@ local script = require "spec.support.script"
 local Far = {}
 Far.__index = Far
 
--- The home is also where the shell starts. $n counts the launches, this one included.
+-- The home is also where the shell starts. $n numbers the launches, also those that overlap.
 local VIA = [[
-cd @/home; echo >>@/launches; n=$(wc -l <@/launches)
+cd @/home; echo $$ >>@/launches; n=$(awk "/^$$\$/ { n = NR } END { print n }" @/launches)
 far() { env -i PATH=@/bin:/usr/bin:/bin HOME=@/home TMPDIR=@/tmp "$@" sh; }
 ]]
 
@@ -77,7 +77,7 @@ function Far:script(body, options)
 end
 
 function Far:launches()
-  return #files.read(self.dir / "launches")
+  return select(2, files.read(self.dir / "launches"):gsub("\n", ""))
 end
 
 --- The names in the guest's folder.

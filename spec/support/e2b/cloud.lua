@@ -20,6 +20,7 @@ function Cloud.new(root)
     created_by_key = {},
     requests = {},
     faults = {},
+    held = {},
     settings = {
       api_key = "e2b_standin_key",
       templates = { base = true },
@@ -109,7 +110,7 @@ local function muted(response)
   }, { __index = response })
 end
 
-local function inject(fault, response, serve)
+local function inject(self, fault, response, serve)
   if fault.after then
     serve(muted(response))
   end
@@ -120,8 +121,8 @@ local function inject(fault, response, serve)
     response:write(fault.raw):hang_up()
   elseif fault.drop then
     response:hang_up()
-  elseif fault.delay then
-    loop.after(fault.delay, function()
+  elseif fault.hold then
+    table.insert(self.held, function()
       serve(response)
     end)
   end
@@ -141,7 +142,11 @@ function controls.fault(self, fault)
 end
 
 function controls.heal(self)
-  self.faults = {}
+  local held = self.held
+  self.faults, self.held = {}, {}
+  for _, serve in ipairs(held) do
+    serve()
+  end
 end
 
 function controls.requests(self)
@@ -202,7 +207,7 @@ local function route(self, request, response)
   if not fault then
     return plane.serve(self, request, response)
   end
-  inject(fault, response, function(to)
+  inject(self, fault, response, function(to)
     plane.serve(self, request, to)
   end)
 end

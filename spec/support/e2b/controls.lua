@@ -29,7 +29,7 @@ end
 ---   status      an error, with `message` or a whole `body`, and `headers`
 ---   raw         these bytes, and then the connection ends
 ---   drop        the connection ends
----   delay       it is served after so many seconds
+---   hold        it is served at the next `heal`
 function Controls:fault(fault)
   steer(self, "fault", fault)
 end
