@@ -35,14 +35,16 @@ kill -s KILL $(marked)]]
 ---@return string[]?
 local function find_executor(variables)
   local real_path = core.system.real_path
-  local program, own_file = real_path "/proc/self/exe" or "", real_path(core.system.own_file())
-  if program == own_file then
+  local program, own_file = real_path "/proc/self/exe", real_path(core.system.own_file())
+  if program and program == own_file then
     return { program, "lease", "will" }
-  elseif program:find "/lua[%d.-]*$" then
+  end
+  local root = tostring(OWN_SOURCE):match "^(.*)bridge/providers/"
+  root = root and real_path(root .. ".")
+  if program and program:find "/lua[%d.-]*$" and root and own_file then
     -- Only these very files: Lua's own paths lead into the working folder, where agents may write.
-    local root = real_path(OWN_SOURCE:match "^(.*)bridge/providers/" .. ".") or ""
-    variables.LUA_PATH, variables.LUA_CPATH =
-      ("%s/?.lua;%s/?/init.lua"):format(root, root), own_file
+    variables.LUA_PATH = ("%s/?.lua;%s/?/init.lua"):format(root, root)
+    variables.LUA_CPATH = own_file
     return { program, "-e", 'require("bridge.providers.e2b.will").carry_out()' }
   end
 end
