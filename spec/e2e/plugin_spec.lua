@@ -12,20 +12,25 @@ local Host = {}
 Host.__index = Host
 
 local function start_worker(argv)
-  local self, text = setmetatable({ replies = {}, messages = {}, ids = 0 }, Host), ""
+  local self, pieces = setmetatable({ replies = {}, messages = {}, ids = 0 }, Host), {}
   self.cloud = stand_in()
   self.config = { apiKey = self.cloud.KEY, apiUrl = self.cloud.url, sandboxUrl = self.cloud.url }
   self.worker = process.start(argv or { bridge.PATH, "paperclip-plugin", "--worker" }, {
     env = { E2B_API_KEY = false, E2B_API_URL = self.cloud.url, E2B_SANDBOX_URL = self.cloud.url },
     interactive = true,
     on_stdout = function(bytes)
-      local lines, rest = bytes:match "^(.*\n)(.*)$"
-      lines, text = lines and text .. lines or "", rest or text .. bytes
-      for line in lines:gmatch "([^\n]*)\n" do
-        assert.not_matches("\226\128[\168\169]", line) -- Node 24 ends a line at those too
-        local message = cjson.decode(line)
-        self.messages[#self.messages + 1] = message
-        self.replies[message.id or "none"] = message
+      for piece, newline in bytes:gmatch "([^\n]*)(\n?)" do
+        pieces[#pieces + 1] = piece
+        if newline ~= "" then
+          local line = table.concat(pieces)
+          pieces = {}
+          for _, separator in ipairs { "\u{2028}", "\u{2029}" } do
+            assert.is_nil(line:find(separator, 1, true)) -- Node 24 ends a line at those too
+          end
+          local message = cjson.decode(line)
+          self.messages[#self.messages + 1] = message
+          self.replies[message.id or "none"] = message
+        end
       end
     end,
   })
@@ -275,6 +280,13 @@ describe("the Paperclip plugin", function()
     assert.equal(text, host:execute(host:acquire(), "cat", { stdin = text }).stdout)
   end)
 
+  it("keeps the last 32 MiB of an execute's output, and says so #memory", function()
+    local host <close> = start_worker()
+    local result = host:execute(host:acquire(), "head -c 33554432 /dev/zero | tr '\\0' x; echo end")
+    assert.same({ 32 << 20, "xend\n" }, { #result.stdout, result.stdout:sub(-5) })
+    assert.equal("Only the last 32 MiB of each output were kept.\n", result.stderr)
+  end)
+
   it("fails an execute whose reply would be too long for Paperclip to read #memory", function()
     local host <close> = start_worker()
     local _, failure = host:start_execute(host:acquire(), "head -c 22500000 /dev/zero")()
@@ -377,6 +389,58 @@ describe("the Paperclip plugin", function()
     host:call "shutdown"
     assert.equal(0, host.worker:wait().code)
     host.cloud:await_sleepers(0)
+  end)
+
+  it("exits after shutdown without waiting for an execute, or for the end of stdin", function()
+    local host <close> = start_worker()
+    host:start_execute(host:acquire(), host.cloud.sleeper)
+    host.cloud:await_sleepers(1)
+    host:call "shutdown"
+    assert.equal(0, host.worker:wait(7).code) -- at the end of stdin, an execute would get 8 s
+    assert.same({ "running" }, host.cloud:states())
+  end)
+
+  it("takes a request of 64 MiB, and exits at a larger one #memory", function()
+    local host <close> = start_worker()
+    local request = '{"jsonrpc":"2.0","id":"large","method":"health"}'
+    local line = request .. (" "):rep((64 << 20) - #request)
+    host.worker.stdin:write { line, "\n", line, " " }
+    assert.equal(125, host.worker:wait(60).code)
+    assert.same({ status = "ok" }, host.replies.large.result)
+    assert.matches("a request is larger than 64 MiB", host.worker.stderr)
+  end)
+
+  it("refuses a request while 1,024 are under way, and serves again afterwards", function()
+    local host <close> = start_worker()
+    local channel = host:open_channel(host:acquire(), "cat >/dev/null")
+    host.cloud:fault { on = "SendInput", hold = true }
+    channel.data = base64.encode "x"
+    for _ = 1, 1023 do
+      host:send("duplexChannelWrite", channel)
+    end
+    assert.same({ status = "ok" }, (host:call "health"))
+    local last = host:send("duplexChannelWrite", channel)
+    assert.equal("Too many requests are under way.", select(2, host:call "health").message)
+    host.cloud:heal()
+    assert.equal(cjson.null, (last()))
+    assert.same({ status = "ok" }, (host:call "health"))
+  end)
+
+  it("splits a channel's output into chunks of 64 KiB, however envd sends it", function()
+    local host <close> = start_worker()
+    local lease, output, raw = host:acquire(), ("0123456789"):rep(7000), "HTTP/1.1 200 OK\r\n\r\n"
+    for _, event in ipairs {
+      { start = { pid = 1 << 30 } }, -- more than Linux gives out
+      { data = { stdout = base64.encode(output) } },
+      { ["end"] = { exited = true } },
+    } do
+      raw = raw .. (">Bs4"):pack(0, cjson.encode { event = event })
+    end
+    host.cloud:fault { on = "Start", raw = raw }
+    host:open_channel(lease, "true")
+    assert.equal(0, host:await_exit().exitCode)
+    assert.equal(64 << 10, #base64.decode(host.messages[3].params.chunk))
+    assert.is_true(output == host:channel_state())
   end)
 
   it("tells a broken channel from one whose command has exited", function()

@@ -106,6 +106,13 @@ describe("the queue's state on the far side", function()
     assert.equal("700\n700\n", far:sh("stat -c %a $TMPDIR/* $TMPDIR/*/*").stdout)
     assert.same({}, files.list(far.dir / "tmp"))
   end)
+
+  it("is all made by the first command", function()
+    local far <close> = new_far("queue"):warm()
+    local run = far:sh("find $TMPDIR", { wrapper = "far; find @/tmp >@/after-$n" })
+    assert.matches("/depot\n$", run.stdout)
+    assert.equal(run.stdout, files.read(far.dir / "after-1"))
+  end)
 end)
 
 describe("a guest that breaks the link's rules is exit 125", function()
