@@ -36,7 +36,6 @@ local lease_config = require "bridge.providers.e2b.config"
 ---@field check_rotation? fun(self: bridge.Place, path: string): string? why a log is not opened anew
 ---@field check_reload? fun(self: bridge.Place, policy: bridge.Policy): string?
 ---@field explain_exit? fun(self: bridge.Place, job: bridge.Job, code: integer): string?
----@field release_if_killed? fun(self: bridge.Place, program: string)
 ---@field abandon? fun(self: bridge.Place) ends every launch, with no proof
 ---@field close? fun(self: bridge.Place): string? what failed
 

@@ -120,9 +120,6 @@ return function(given)
   local box <close> = observation:step("sandbox", function()
     return exit.unless_fault(Sandbox.open(describe_sandbox(given), command))
   end)
-  if box.place.release_if_killed then
-    box.place:release_if_killed(assert(core.system.real_path(core.system.own_file())))
-  end
   observation:open_audit(box.place)
   local vars = policies.vars(given)
   local agent = observation:step(

@@ -18,7 +18,7 @@ end
 ---@param value string
 ---@return string
 function mark.take(value)
-  return ("ulimit -x %s 2>/dev/null || ulimit -w %s || exit 126; "):format(value, value)
+  return ("ulimit -S -x %s 2>/dev/null || ulimit -S -w %s || exit 126; "):format(value, value)
 end
 
 return mark
