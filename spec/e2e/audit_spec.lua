@@ -384,6 +384,34 @@ describe("the audit log", function()
     end
   end)
 
+  it("is not rotated through a link that the agent has planted", function()
+    local stage <close> = new_stage(providers.namespaces, { victim = "" })
+    assert(uv.fs_symlink(stage.work .. "/a", stage.dir / "named"))
+    local code = "echo started; read go; ln -s ../victim a; echo planted; read go; "
+      .. bridge.curl "/api/agents/me"
+    local words = {
+      "--policy=heartbeat.lua",
+      "--upstream=" .. api.url,
+      "--write=.",
+      "--audit=" .. stage.dir / "named",
+      "--",
+      "sh",
+      "-c",
+      code,
+    }
+    local run <close> = stage:start(words, { interactive = true })
+    run:await_output("stdout", "started")
+    assert(os.rename(stage.work .. "/a", stage.work .. "/a.1"))
+    run.stdin:write "\n"
+    run:await_output("stdout", "planted")
+    run:kill "sighup"
+    run:await_output("stderr", "reloaded")
+    run.stdin:shutdown()
+    assert.equal(0, run:wait().code, run.stderr)
+    assert.equal("", files.read(stage.dir / "victim"))
+    assert.equal("/api/agents/me", records.audit(stage.work .. "/a.1", 1)[1].path)
+  end)
+
   it("has each tunnel, opened or refused", function()
     local stage <close> = new_stage(providers.namespaces)
     local server = uv.new_tcp()

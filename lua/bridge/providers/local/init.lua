@@ -184,7 +184,8 @@ end
 ---@param path string
 ---@return string?
 function Place:check_rotation(path)
-  if reach_of_new_files(self):access((paths.resolve(path))) == "write" then
+  local reach, real, links = reach_of_new_files(self), paths.resolve(path)
+  if reach:access(real) == "write" or reach:find_writable(links) then
     return "a new file there would be writable to the agent, so the old one stays; to rotate it, move it out"
   end
 end
