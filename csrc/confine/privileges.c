@@ -131,9 +131,10 @@ bool privileges_filter(bool on_host, int *broker, problem_t *problem) {
     filter.error = *broker;
   seccomp_release(filter.context);
   errno = -filter.error;
+  bool lacks_broker = broker && !problem_is_passing();
   return !filter.error ||
          problem_set(problem,
-                     broker ? "hold the guarantee \"network\" with seccomp" : "apply seccomp",
+                     lacks_broker ? "hold the guarantee \"network\" with seccomp" : "apply seccomp",
                      NULL);
 }
 

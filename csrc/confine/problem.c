@@ -11,8 +11,11 @@ bool problem_set(problem_t *problem, const char *what, const char *path) {
   return false;
 }
 
+bool problem_is_passing(void) {
+  return errno == EAGAIN || errno == ENOMEM || errno == EMFILE || errno == ENFILE;
+}
+
 bool problem_refused(problem_t *problem, const char *what) {
-  /* A shortage passes, and another run's agent can cause one. */
-  problem->host_refuses = errno != EAGAIN && errno != ENOMEM && errno != EMFILE && errno != ENFILE;
+  problem->host_refuses = !problem_is_passing();
   return problem_set(problem, what, NULL);
 }

@@ -75,6 +75,12 @@ site.each_user("a host that refuses user namespaces", "landlock", function(new_s
     assert.equal(1, outside.connections)
   end)
 
+  it("does not give up the network for a passing shortage, though it is waived", function()
+    local s <close> = new_site()
+    local prefix = site.joined(s.prefix, { s.programs / "refuse", "memory" })
+    s:refuses(125, "Cannot allocate memory", { "run", "--waive", "network" }, { prefix = prefix })
+  end)
+
   it("refuses a secret file that only a waived guarantee would hide", function()
     local s <close> = new_site {
       ["project/keys/key"] = "a-long-secret",

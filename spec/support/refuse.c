@@ -5,6 +5,7 @@
  *   mount     user namespaces, only when they are used, as Ubuntu does
  *   busy      user namespaces, for want of a free process id
  *   listener  a seccomp filter that reports to a supervisor
+ *   memory    the same, for want of memory
  *   term      SIGTERM to a descendant
  *   signals   any signal to a descendant or a group, as if they were another user's */
 #include <errno.h>
@@ -28,6 +29,7 @@ int main(int argc, char **argv) {
       {"mount", EACCES, SCMP_SYS(mount), HAS_BITS(0, 0)},
       {"busy", EAGAIN, SCMP_SYS(clone), HAS_BITS(0, CLONE_NEWUSER)},
       {"listener", EBUSY, SCMP_SYS(seccomp), HAS_BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)},
+      {"memory", ENOMEM, SCMP_SYS(seccomp), HAS_BITS(1, SECCOMP_FILTER_FLAG_NEW_LISTENER)},
       {"term", EPERM, SCMP_SYS(pidfd_send_signal), SCMP_A1(SCMP_CMP_EQ, SIGTERM, 0)},
       {"signals", EPERM, SCMP_SYS(pidfd_send_signal), HAS_BITS(0, 0)},
       {"signals", EPERM, SCMP_SYS(kill), SCMP_A1(SCMP_CMP_EQ, SIGKILL, 0)},
