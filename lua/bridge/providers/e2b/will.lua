@@ -15,14 +15,15 @@ local will = {}
 
 local VARIABLE = "BRIDGE_WILL"
 
--- On TERM the guest kills its agents, cleans up and leaves. What is there after 3 s is killed.
+-- On TERM the guest kills its agents, cleans up and leaves. What is there after 3 s is killed, and
+-- so is what it forks meanwhile.
 local END_MARKED = [[
 mark=$0
 marked() { for file in $(]] .. mark.FIND .. [[); do file=${file%/*}; echo ${file##*/}; done; }
 kill -s TERM $(marked)
 tries=30
 while [ "$(marked)" ] && [ $((tries -= 1)) -gt 0 ]; do sleep 0.1; done
-kill -s KILL $(marked)]]
+for sweep in 1 2 3 4 5; do kill -s KILL $(marked) || [ "$(marked)" ] || break; done]]
 
 ---@class bridge.Will
 ---@field id string
