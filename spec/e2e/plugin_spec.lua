@@ -5,112 +5,7 @@ local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local process = require "spec.support.process"
 local processes = require "spec.support.processes"
-local stand_in = require "spec.support.e2b.init"
-
--- Paperclip's side of the plugin's JSON-RPC.
-local Host = {}
-Host.__index = Host
-
-local function start_worker(argv)
-  local self, pieces = setmetatable({ replies = {}, messages = {}, ids = 0 }, Host), {}
-  self.cloud = stand_in()
-  self.config = { apiKey = self.cloud.KEY, apiUrl = self.cloud.url, sandboxUrl = self.cloud.url }
-  self.worker = process.start(argv or { bridge.PATH, "paperclip-plugin", "--worker" }, {
-    env = { E2B_API_KEY = false, E2B_API_URL = self.cloud.url, E2B_SANDBOX_URL = self.cloud.url },
-    interactive = true,
-    on_stdout = function(bytes)
-      for piece, newline in bytes:gmatch "([^\n]*)(\n?)" do
-        pieces[#pieces + 1] = piece
-        if newline ~= "" then
-          local line = table.concat(pieces)
-          pieces = {}
-          for _, separator in ipairs { "\u{2028}", "\u{2029}" } do
-            assert.is_nil(line:find(separator, 1, true)) -- Node 24 ends a line at those too
-          end
-          local message = cjson.decode(line)
-          self.messages[#self.messages + 1] = message
-          self.replies[message.id or "none"] = message
-        end
-      end
-    end,
-  })
-  return self
-end
-
---- Returns a function that waits for the result, or for nil and the error.
-function Host:send(method, params)
-  self.ids = self.ids + 1
-  local id = self.ids
-  self.worker.stdin:write(cjson.encode {
-    jsonrpc = "2.0",
-    id = id,
-    method = method,
-    params = params,
-    paperclipInvocation = self.invocation,
-  } .. "\n")
-  return function()
-    local reply = loop.await(function()
-      return self.replies[id]
-    end, "the reply to " .. method, 60)
-    return reply.result, reply.error
-  end
-end
-
-function Host:call(method, params)
-  params = params or {}
-  params.config = params.config or self.config
-  return self:send(method, params)()
-end
-
-function Host:acquire(params)
-  return assert(self:call("environmentAcquireLease", params))
-end
-
-function Host:execute(lease, script, params)
-  params = params or {}
-  params.lease, params.command, params.args = lease, "sh", { "-c", script }
-  return assert(self:call("environmentExecute", params))
-end
-
-function Host:open_channel(lease, script)
-  local params = {
-    hostRouteId = "route",
-    providerLeaseId = lease.providerLeaseId,
-    command = { "sh", "-c", script },
-  }
-  return assert(self:send("duplexChannelOpen", params)())
-end
-
---- Starts an execute, and does not wait.
-function Host:start_execute(lease, script)
-  return self:send(
-    "environmentExecute",
-    { config = self.config, lease = lease, command = "sh", args = { "-c", script } }
-  )
-end
-
---- The channel's output so far, and its exit.
-function Host:channel_state()
-  local chunks, exit = {}, nil
-  for _, message in ipairs(self.messages) do
-    chunks[#chunks + 1] = message.method == "duplexChannel.data"
-        and base64.decode(message.params.chunk)
-      or nil
-    exit = message.method == "duplexChannel.exit" and message.params or exit
-  end
-  return table.concat(chunks), exit
-end
-
-function Host:await_exit()
-  return loop.await(function()
-    return select(2, self:channel_state())
-  end, "the channel's exit")
-end
-
-function Host:__close()
-  local _ <close> = self.cloud
-  self.worker:close()
-end
+local start_worker = require "spec.support.plugin_host"
 
 describe("the Paperclip plugin", function()
   it("is a folder whose worker Node can start, wherever it is moved", function()
@@ -347,50 +242,6 @@ describe("the Paperclip plugin", function()
     assert.is_true(left > 500 and left <= 600, left)
   end)
 
-  it("carries a duplex channel byte for byte and in order, after its open is answered", function()
-    local host <close> = start_worker()
-    local channel = host:open_channel(host:acquire(), "echo early; head -c 40000; exit 5")
-    assert.equal(2, host.messages[2].id)
-    local sent, replies = { "early\n" }, {}
-    for index = 1, 40 do
-      sent[index + 1] = string.char(index, 0, 255, 200):rep(250)
-      channel.data = base64.encode(sent[index + 1])
-      replies[index] = host:send("duplexChannelWrite", channel)
-    end
-    assert.equal(5, host:await_exit().exitCode)
-    assert.is_true(table.concat(sent) == host:channel_state())
-    assert.equal(cjson.null, (replies[40]()))
-    channel.data = nil
-    assert.same(channel, (host:send("duplexChannelClose", { hostRouteId = "route" })()))
-  end)
-
-  it("refuses a channel on an unknown lease, and a write to an unknown channel", function()
-    local host <close> = start_worker()
-    local open = { hostRouteId = "route", providerLeaseId = "unknown", command = { "true" } }
-    for method, message in pairs {
-      duplexChannelOpen = "This worker knows no such lease.",
-      duplexChannelWrite = "There is no such channel.",
-    } do
-      assert.same({ code = -32002, message = message }, select(2, host:send(method, open)()))
-    end
-  end)
-
-  it("ends a channel's command when it is stopped", function()
-    local host <close> = start_worker()
-    host:send("duplexChannelStop", host:open_channel(host:acquire(), "sleep 60"))()
-    assert.same({ cjson.null }, { host:await_exit().exitCode, host:await_exit().transportClosed })
-  end)
-
-  it("ends a closed channel's command before it shuts down", function()
-    local host <close> = start_worker()
-    host:open_channel(host:acquire(), "trap '' TERM; " .. host.cloud.sleeper)
-    host.cloud:await_sleepers(1)
-    host:send("duplexChannelClose", { hostRouteId = "route" })
-    host:call "shutdown"
-    assert.equal(0, host.worker:wait().code)
-    host.cloud:await_sleepers(0)
-  end)
-
   it("exits after shutdown without waiting for an execute, or for the end of stdin", function()
     local host <close> = start_worker()
     host:start_execute(host:acquire(), host.cloud.sleeper)
@@ -424,29 +275,5 @@ describe("the Paperclip plugin", function()
     host.cloud:heal()
     assert.equal(cjson.null, (last()))
     assert.same({ status = "ok" }, (host:call "health"))
-  end)
-
-  it("splits a channel's output into chunks of 64 KiB, however envd sends it", function()
-    local host <close> = start_worker()
-    local lease, output, raw = host:acquire(), ("0123456789"):rep(7000), "HTTP/1.1 200 OK\r\n\r\n"
-    for _, event in ipairs {
-      { start = { pid = 1 << 30 } }, -- more than Linux gives out
-      { data = { stdout = base64.encode(output) } },
-      { ["end"] = { exited = true } },
-    } do
-      raw = raw .. (">Bs4"):pack(0, cjson.encode { event = event })
-    end
-    host.cloud:fault { on = "Start", raw = raw }
-    host:open_channel(lease, "true")
-    assert.equal(0, host:await_exit().exitCode)
-    assert.equal(64 << 10, #base64.decode(host.messages[3].params.chunk))
-    assert.is_true(output == host:channel_state())
-  end)
-
-  it("tells a broken channel from one whose command has exited", function()
-    local host <close> = start_worker()
-    host:open_channel(host:acquire(), "sleep 60")
-    host.cloud:break_streams()
-    assert.is_true(host:await_exit().transportClosed)
   end)
 end)
