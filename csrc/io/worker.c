@@ -14,7 +14,9 @@ struct worker {
   uv_async_t wake;
   task_t signal_task;
   alarm_t check;
-  size_t open_jobs; /* submitted, and neither done nor overdue */
+  size_t jobs;      /* submitted, and not done */
+  size_t open_jobs; /* those of them that are not overdue */
+  list_t link;      /* among the outlasted */
 
   pthread_mutex_t mutex; /* guards the rest */
   pthread_cond_t work;
@@ -26,6 +28,11 @@ struct worker {
   unsigned threads; /* `thread`, and those left behind */
   bool handle_open;
 };
+
+/* Closed workers with a job that still hangs. Only their loop can free it, and that may never run
+ * again, so this list owns them. */
+static list_t outlasted = {&outlasted, &outlasted};
+static pthread_mutex_t outlasted_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* The last of the threads and the async handle frees the worker. */
 static void unlock_and_maybe_free(worker_t *worker) {
@@ -59,7 +66,6 @@ static void *work(void *argument) {
     job->ran = true;
     if (is_current(worker)) worker->running = NULL;
     list_append(&worker->finished, &job->link);
-    if (worker->closed) break;
     bool goes_on = is_current(worker) && !job->is_urgent && !list_is_empty(&worker->waiting);
     unreported = goes_on ? (unreported + 1) % JOBS_PER_REPORT : 0;
     if (!unreported) uv_async_send(&worker->wake);
@@ -83,6 +89,16 @@ static void start_thread(worker_t *worker) {
   uv_async_send(&worker->wake);
 }
 
+static void on_handle_closed(uv_handle_t *handle) {
+  worker_t *worker = handle->data;
+  pthread_mutex_lock(&outlasted_mutex);
+  list_remove(&worker->link);
+  pthread_mutex_unlock(&outlasted_mutex);
+  pthread_mutex_lock(&worker->mutex);
+  worker->handle_open = false;
+  unlock_and_maybe_free(worker);
+}
+
 static void report_finished(worker_t *worker) {
   list_t finished;
   list_init(&finished);
@@ -91,10 +107,12 @@ static void report_finished(worker_t *worker) {
   pthread_mutex_unlock(&worker->mutex);
   for (list_t *link; (link = list_shift(&finished));) {
     job_t *job = CONTAINER_OF(link, job_t, link);
+    worker->jobs--;
     worker->open_jobs -= !job->overdue;
     job->on_done(job);
   }
   if (!worker->open_jobs) alarm_cancel(worker->loop, &worker->check);
+  if (worker->closed && !worker->jobs) uv_close((uv_handle_t *)&worker->wake, on_handle_closed);
 }
 
 static void on_wake(uv_async_t *wake) { report_finished(wake->data); }
@@ -140,6 +158,7 @@ worker_t *worker_new(loop_t *loop) {
 
 void worker_submit(worker_t *worker, job_t *job) {
   job->ran = job->overdue = false;
+  worker->jobs++;
   worker->open_jobs++;
   if (!alarm_is_set(&worker->check)) alarm_set(worker->loop, &worker->check, CHECK_MS);
   pthread_mutex_lock(&worker->mutex);
@@ -150,13 +169,6 @@ void worker_submit(worker_t *worker, job_t *job) {
 }
 
 bool worker_is_busy(const worker_t *worker) { return worker->open_jobs > 0; }
-
-static void on_handle_closed(uv_handle_t *handle) {
-  worker_t *worker = handle->data;
-  pthread_mutex_lock(&worker->mutex);
-  worker->handle_open = false;
-  unlock_and_maybe_free(worker);
-}
 
 void worker_close(worker_t *worker) {
   pthread_mutex_lock(&worker->mutex);
@@ -172,5 +184,7 @@ void worker_close(worker_t *worker) {
   report_finished(worker);
   alarm_cancel(worker->loop, &worker->check);
   task_cancel(&worker->signal_task);
-  uv_close((uv_handle_t *)&worker->wake, on_handle_closed);
+  pthread_mutex_lock(&outlasted_mutex);
+  if (worker->jobs) list_append(&outlasted, &worker->link);
+  pthread_mutex_unlock(&outlasted_mutex);
 }

@@ -11,7 +11,7 @@ typedef struct job {
   void (*run)(struct job *job);
   /* On the loop, when `run` has taken JOB_DEADLINE_MS and is still going. May be NULL. */
   void (*on_overdue)(struct job *job);
-  /* On the loop, exactly once, unless `run` outlasts the worker. It frees the job. */
+  /* On the loop, exactly once, unless `run` outlasts the loop. It frees the job. */
   void (*on_done)(struct job *job);
   bool ran; /* false if the worker closed, or had no thread left, first */
   bool overdue;
@@ -26,6 +26,6 @@ void worker_submit(worker_t *worker, job_t *job);
 /* Whether an on_done or on_overdue is still to come. */
 bool worker_is_busy(const worker_t *worker);
 
-/* Waits briefly for the running job, and calls on_done for every job that is not hung. Those calls
- * must submit nothing. */
+/* Waits briefly for the running job, and calls on_done for every job that is not hung. A hung one
+ * gets its call when it returns. Those calls must submit nothing. */
 void worker_close(worker_t *worker);

@@ -1,7 +1,9 @@
 local bridge = require "spec.support.bridge"
 local doubt = require "spec.support.doubt"
+local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local queue = require "spec.support.queue"
+local script = require "spec.support.script"
 
 --- A queue whose host obeys `q.faults`.
 local function faulty_host(handler, options)
@@ -152,6 +154,52 @@ describe("a queue's host, when file operations fail,", function()
     assert.equal(200, idle:call("a", queue.write()).status)
     assert.equal("", idle.process.stderr)
   end)
+end)
+
+describe("a script whose queue hangs", function()
+  --- `finish` lets the hung scan return, and waits for its thread to end.
+  local function release_while_hung(given)
+    local function threads()
+      local status <close> = assert(io.open "/proc/self/status")
+      return tonumber(status:read("a"):match "Threads:%s*(%d+)")
+    end
+    local function finish()
+      local before = threads()
+      os.remove(given.faults .. "/scan")
+      repeat
+      until threads() < before
+      print "returned"
+    end
+    -- Older than the module's finalisers, so it runs after them.
+    _G.last = given.is_late and setmetatable({}, { __gc = finish })
+    local module = require "bridge"
+    local box <close> = assert(module.open { provider = "none" })
+    local agent = assert(box:admit { policy = "heartbeat.lua", transport = "queue" })
+    print "admitted"
+    repeat
+      module.sleep(0.01)
+    until files.exists(given.faults .. "/scan.hits")
+    assert(agent:release())
+    if not given.is_late then
+      finish()
+      module.sleep(0.01)
+    end
+  end
+
+  -- It takes "make sanitize" to see what the scan would leave behind.
+  for when, is_late in pairs { ["while it runs"] = false, ["as it exits"] = true } do
+    it("can release the agent, and is unharmed if the call returns " .. when, function()
+      local q <close> = queue.new()
+      local env = q:with_faults().env
+      env.PAPERCLIP_API_URL, env.PAPERCLIP_API_KEY = q.api.url, bridge.CREDENTIAL
+      local given = { faults = q.faults.folder, is_late = is_late }
+      local child <close> = script.start(q.dir, release_while_hung, given, { env = env })
+      child:await_output("stdout", "admitted")
+      q.faults:inject("scan", "hang", "/requests")
+      child:wait(60)
+      assert.same({ 0, "admitted\nreturned\n" }, { child.code, child.stdout })
+    end)
+  end
 end)
 
 describe("a queue's gateway, when file operations fail,", function()
