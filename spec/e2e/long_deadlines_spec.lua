@@ -80,7 +80,7 @@ describe("as time passes,", function()
   it("an answer that is read a little at a time is cut off after 5 min", function()
     local PIECE = 4 << 20 -- more than must leave a socket before it takes more
     local api <close> = fake_api(function(_, response)
-      response:send(200, ("x"):rep(25 * PIECE))
+      response:send(200, ("x"):rep(1 << 10):rep(14 * PIECE >> 10))
     end)
     serve(api, "limits { body = 100 * MiB }")
     local caller, received, wanted = relay:connect(), 0, 0
@@ -94,15 +94,15 @@ describe("as time passes,", function()
       caller:set_reading(true)
       loop.await(function()
         return received >= wanted or caller.ended
-      end, "more of the answer")
+      end, "more of the answer", 60)
     end
     caller:send("GET", READ, relay:authorize())
-    for _ = 1, 17 do
+    for _ = 1, 10 do
       read(PIECE)
-      pass(20)
+      pass(31)
     end
-    read(25 * PIECE)
-    assert.is_true(received > 15 * PIECE and received < 20 * PIECE, received)
+    read(4 * PIECE)
+    assert.is_true(received > 10 * PIECE and received < 13 * PIECE, received)
   end)
 
   it("a key lasts for an hour from its write's end", function()
