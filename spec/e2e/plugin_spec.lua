@@ -40,6 +40,26 @@ describe("the Paperclip plugin", function()
     assert.matches("cannot start", run.stderr)
   end)
 
+  it("has a worker that passes on a SIGTERM that comes just as bridge has started", function()
+    local dir <close> = files.scratch {
+      ["stall.cjs"] = [[
+        const processes = require("node:child_process"), { spawn } = processes;
+        processes.spawn = (...given) => {
+          const child = spawn(...given);
+          while (!require("node:fs").existsSync(__dirname + "/signalled"));
+          return child;
+        };
+        require("node:module").syncBuiltinESMExports();]],
+    }
+    assert.equal(0, bridge.run({ "paperclip-plugin", dir / "plugin" }).code)
+    local host <close> =
+      start_worker { "node", "--require", dir / "stall.cjs", dir / "plugin/worker.js" }
+    host:call "health"
+    host.worker:kill "sigterm"
+    files.write(dir / "signalled", "")
+    assert.equal(0, host.worker:wait().code)
+  end)
+
   it("does not overwrite another package", function()
     local dir <close> = files.scratch { ["package.json"] = '{"name":"mine"}' }
     assert.equal(125, bridge.run({ "paperclip-plugin", dir.path }).code)

@@ -56,8 +56,9 @@ import { spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 
 const bridge = fileURLToPath(new URL("./bridge", import.meta.url));
-const child = spawn(bridge, ["paperclip-plugin", "--worker"], { stdio: "inherit" });
+// Before the spawn, or a signal between the two would leave bridge behind.
 process.on("SIGTERM", () => child.kill());
+const child = spawn(bridge, ["paperclip-plugin", "--worker"], { stdio: "inherit" });
 child.on("exit", (code) => process.exit(code ?? 1));
 child.on("error", (error) => {
   console.error(`cannot start ${bridge}: ${error.message}`);
