@@ -30,8 +30,8 @@
 #define REQUEST_ROOM_WAIT_MS 900
 #define REPLY_ROOM_WAIT_MS 4000
 #define STREAM_BUFFER_BYTES (32 * KIB)
-/* Up to this many open requests, a stream's buffers are four times that. */
-#define MAX_WIDE_STREAMS 16
+/* Up to this many open requests, a stream's buffers are sixteen times that. */
+#define MAX_WIDE_STREAMS 8
 
 /* Uploads */
 #define MAX_UPLOAD_BYTES (65536 * (uint64_t)MIB)

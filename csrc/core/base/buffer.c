@@ -38,6 +38,19 @@ void buffer_drop_front(buffer_t *buffer, size_t size) {
   if (size && buffer->size) memmove(buffer->data, buffer->data + size, buffer->size);
 }
 
+void buffer_move_front(buffer_t *to, buffer_t *from, size_t size) {
+  slice_t all = buffer_slice(from);
+  if (to->size) {
+    buffer_append(to, slice_take(all, size));
+    buffer_drop_front(from, size);
+    return;
+  }
+  buffer_t empty = *to;
+  *to = (buffer_t){from->data, size, from->capacity};
+  *from = empty;
+  buffer_append(from, slice_skip(all, size));
+}
+
 void buffer_free(buffer_t *buffer) {
   free(buffer->data);
   *buffer = (buffer_t){0};

@@ -31,6 +31,9 @@ void buffer_append_utf8(buffer_t *out, uint32_t code_point);
 void buffer_format(buffer_t *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void buffer_drop_front(buffer_t *buffer, size_t size);
 
+/* Moves the first `size` bytes of `from` to the end of `to`. The two may trade their storage. */
+void buffer_move_front(buffer_t *to, buffer_t *from, size_t size);
+
 /* Leaves the buffer empty and usable. */
 void buffer_free(buffer_t *buffer);
 

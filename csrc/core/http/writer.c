@@ -32,18 +32,15 @@ void http_write_request_head(buffer_t *out, const request_t *request, slice_t ba
              length || request->is_write ? length : LENGTH_UNKNOWN);
 }
 
-void http_write_chunk(buffer_t *out, slice_t bytes, bool is_last) {
-  if (bytes.size) {
-    char digits[16];
-    size_t first = 0;
-    hex_write(digits, bytes.size);
-    while (digits[first] == '0') first++;
-    buffer_append(out, (slice_t){digits + first, sizeof digits - first});
-    buffer_append(out, SLICE("\r\n"));
-    buffer_append(out, bytes);
-    buffer_append(out, SLICE("\r\n"));
-  }
-  if (is_last) buffer_append(out, SLICE("0\r\n\r\n"));
+slice_t http_frame_chunk(buffer_t *out, size_t size, bool is_last) {
+  if (size == 0) return is_last ? SLICE("0\r\n\r\n") : SLICE("");
+  char digits[16];
+  size_t first = 0;
+  hex_write(digits, size);
+  while (digits[first] == '0') first++;
+  buffer_append(out, (slice_t){digits + first, sizeof digits - first});
+  buffer_append(out, SLICE("\r\n"));
+  return is_last ? SLICE("\r\n0\r\n\r\n") : SLICE("\r\n");
 }
 
 /* Some clients cannot read a status line with no reason. */

@@ -13,5 +13,5 @@ void http_write_reply_head(buffer_t *out, const reply_t *reply, bool to_head, sl
 
 void http_write_header(buffer_t *out, slice_t name, slice_t value);
 
-/* One piece of a chunked body, which may be empty. */
-void http_write_chunk(buffer_t *out, slice_t bytes, bool is_last);
+/* Writes what precedes a piece of a chunked body, which may be empty. Gives what follows it. */
+slice_t http_frame_chunk(buffer_t *out, size_t size, bool is_last);

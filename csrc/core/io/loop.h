@@ -11,7 +11,9 @@
 #include "core/base/buffer.h"
 #include "core/base/list.h"
 
+/* What a stream reads at once, and the most that its owner may raise that to. */
 #define LOOP_READ_BYTES 65536
+#define LOOP_WIDE_READ_BYTES (4 * LOOP_READ_BYTES)
 
 typedef struct task {
   list_t link;
@@ -32,9 +34,9 @@ typedef struct {
   list_t tasks, tasks_after_io;
   alarm_t **heap;
   size_t alarms, heap_capacity;
-  size_t accepted, dialed;           /* the open connections of doors, and those to servers */
-  buffer_t scratch;                  /* for one callback's use */
-  char read_buffer[LOOP_READ_BYTES]; /* every stream reads into this */
+  size_t accepted, dialed;                /* the open connections of doors, and those to servers */
+  buffer_t scratch;                       /* for one callback's use */
+  char read_buffer[LOOP_WIDE_READ_BYTES]; /* every stream reads into this */
 } loop_t;
 
 int loop_init(loop_t *loop);

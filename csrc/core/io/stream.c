@@ -7,11 +7,12 @@
 
 #define LAYER_PIECE_BYTES 16384
 #define JOINED_BYTES 4096
+#define PARTS 3 /* of one write; any may be empty */
 
 typedef struct {
   uv_write_t request;
   body_t *body;
-  char head[];
+  char copy[]; /* of what is not in the body */
 } pending_write_t;
 
 static stream_t *new_stream(loop_t *loop) {
@@ -81,7 +82,7 @@ bool stream_was_written_in_vain(const stream_t *stream) {
   return error == EPIPE;
 }
 
-static int write_to_socket(stream_t *stream, slice_t head, body_t *body);
+static int write_to_socket(stream_t *stream, slice_t parts[PARTS], body_t *body);
 
 static void end_input(stream_t *stream, int error) {
   stream_set_reading(stream, false);
@@ -94,7 +95,8 @@ static int flush_layer(stream_t *stream, buffer_t *out) {
   stream->layer->type->take_output(stream->layer, out);
   body_t *bytes = out->size ? body_wrap(out) : NULL;
   int result = bytes || stream->pending_writes ? STREAM_PENDING : STREAM_WRITTEN;
-  if (bytes) result = write_to_socket(stream, SLICE(""), bytes);
+  if (bytes)
+    result = write_to_socket(stream, (slice_t[PARTS]){[PARTS - 1] = body_slice(bytes)}, bytes);
   body_release(bytes);
   return result;
 }
@@ -186,42 +188,40 @@ static uv_buf_t as_buffer(slice_t bytes) {
   return (uv_buf_t){.base = (char *)bytes.data, .len = bytes.size};
 }
 
-/* False if they do not fit. */
-static bool join(char joined[JOINED_BYTES], slice_t first, slice_t second) {
-  if (!first.size || first.size + second.size > JOINED_BYTES) return false;
-  memcpy(joined, first.data, first.size);
-  if (second.size) memcpy(joined + first.size, second.data, second.size);
-  return true;
+static size_t size_of(const slice_t parts[PARTS]) {
+  size_t size = 0;
+  for (int i = 0; i < PARTS; i++) size += parts[i].size;
+  return size;
+}
+
+static slice_t join(char *joined, const slice_t *parts, int count) {
+  size_t size = 0;
+  for (int i = 0; i < count; size += parts[i++].size)
+    if (parts[i].size) memcpy(joined + size, parts[i].data, parts[i].size);
+  return (slice_t){joined, size};
 }
 
 /* Returns how much was written, or an error. One plain send skips the kernel's layers for files
  * and vectors, which cost more than joining a small message does. */
-static int try_write(stream_t *stream, slice_t first, slice_t second) {
-  char joined[JOINED_BYTES];
-  if (stream->uv.handle.type != UV_TCP || !join(joined, first, second))
-    return uv_try_write(&stream->uv.stream, (uv_buf_t[]){as_buffer(first), as_buffer(second)},
-                        second.size ? 2 : 1);
-  ssize_t sent = send(stream_fd(stream), joined, first.size + second.size, MSG_NOSIGNAL);
-  return sent < 0 ? -errno : (int)sent;
+static int try_write(stream_t *stream, const slice_t parts[PARTS]) {
+  if (stream->uv.handle.type == UV_TCP && size_of(parts) <= JOINED_BYTES) {
+    char joined[JOINED_BYTES];
+    ssize_t sent = send(stream_fd(stream), joined, join(joined, parts, PARTS).size, MSG_NOSIGNAL);
+    return sent < 0 ? -errno : (int)sent;
+  }
+  uv_buf_t buffers[PARTS];
+  unsigned count = 0;
+  for (int i = 0; i < PARTS; i++)
+    if (parts[i].size) buffers[count++] = as_buffer(parts[i]);
+  return uv_try_write(&stream->uv.stream, buffers, count);
 }
 
-static int write_to_socket(stream_t *stream, slice_t head, body_t *body) {
-  slice_t rest = body_slice(body);
-  if (stream->delivery) stream->delivery->written += head.size + rest.size;
-  if (!stream->pending_writes) {
-    if (head.size + rest.size == 0) return STREAM_WRITTEN;
-    int size = try_write(stream, head, rest);
-    stream->write_met_reset |= size == UV_ECONNRESET;
-    if (size < 0 && size != UV_EAGAIN) return size;
-    size_t written = size < 0 ? 0 : (size_t)size;
-    rest = slice_skip(rest, written - size_min(written, head.size));
-    head = slice_skip(head, written);
-    if (head.size + rest.size == 0) return STREAM_WRITTEN;
-  }
-  pending_write_t *write = memory_resize(NULL, sizeof *write + head.size);
-  if (head.size) memcpy(write->head, head.data, head.size);
-  uv_buf_t buffers[] = {as_buffer((slice_t){write->head, head.size}), as_buffer(rest)};
-  int error = uv_write(&write->request, &stream->uv.stream, buffers, rest.size ? 2 : 1, on_written);
+static int write_later(stream_t *stream, const slice_t parts[PARTS], body_t *body) {
+  slice_t kept = body ? parts[PARTS - 1] : SLICE("");
+  pending_write_t *write = memory_resize(NULL, sizeof *write + size_of(parts) - kept.size);
+  uv_buf_t buffers[] = {as_buffer(join(write->copy, parts, body ? PARTS - 1 : PARTS)),
+                        as_buffer(kept)};
+  int error = uv_write(&write->request, &stream->uv.stream, buffers, kept.size ? 2 : 1, on_written);
   if (error) {
     free(write);
     return error;
@@ -229,6 +229,24 @@ static int write_to_socket(stream_t *stream, slice_t head, body_t *body) {
   write->body = body_retain(body);
   stream->pending_writes++;
   return STREAM_PENDING;
+}
+
+/* A `body` holds the last part. */
+static int write_to_socket(stream_t *stream, slice_t parts[PARTS], body_t *body) {
+  size_t size = size_of(parts);
+  if (stream->delivery) stream->delivery->written += size;
+  if (stream->pending_writes) return write_later(stream, parts, body);
+  int result = size ? try_write(stream, parts) : 0;
+  stream->write_met_reset |= result == UV_ECONNRESET;
+  if (result < 0 && result != UV_EAGAIN) return result;
+  size_t written = result < 0 ? 0 : (size_t)result;
+  if (written == size) return STREAM_WRITTEN;
+  for (int i = 0; i < PARTS; i++) {
+    size_t gone = size_min(written, parts[i].size);
+    parts[i] = slice_skip(parts[i], gone);
+    written -= gone;
+  }
+  return write_later(stream, parts, body);
 }
 
 /* In pieces, so that the layer keeps no second copy of a large body. */
@@ -240,19 +258,28 @@ static bool write_to_layer(layer_t *layer, slice_t bytes, buffer_t *out) {
   return true;
 }
 
-int stream_write(stream_t *stream, slice_t head, body_t *body) {
+static int write_parts(stream_t *stream, slice_t parts[PARTS], body_t *body) {
   layer_t *layer = stream->layer;
-  if (!layer) return write_to_socket(stream, head, body);
-  char joined[JOINED_BYTES]; /* under TLS, one record in place of two */
-  if (join(joined, head, body_slice(body))) {
-    head = (slice_t){joined, head.size + body_slice(body).size};
-    body = NULL;
-  }
+  if (!layer) return write_to_socket(stream, parts, body);
   buffer_t out = {0};
-  if (write_to_layer(layer, head, &out) && write_to_layer(layer, body_slice(body), &out))
-    return flush_layer(stream, &out);
+  bool is_taken = true;
+  if (size_of(parts) <= JOINED_BYTES) { /* under TLS, one record for all */
+    char joined[JOINED_BYTES];
+    is_taken = write_to_layer(layer, join(joined, parts, PARTS), &out);
+  } else {
+    for (int i = 0; i < PARTS && is_taken; i++) is_taken = write_to_layer(layer, parts[i], &out);
+  }
+  if (is_taken) return flush_layer(stream, &out);
   buffer_free(&out);
   return UV_EPROTO;
+}
+
+int stream_write(stream_t *stream, slice_t head, body_t *body) {
+  return write_parts(stream, (slice_t[PARTS]){head, [PARTS - 1] = body_slice(body)}, body);
+}
+
+int stream_write_framed(stream_t *stream, slice_t before, slice_t bytes, slice_t after) {
+  return write_parts(stream, (slice_t[PARTS]){before, bytes, after}, NULL);
 }
 
 static void end_layer(stream_t *stream) {

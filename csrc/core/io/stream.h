@@ -59,6 +59,9 @@ void stream_set_reading(stream_t *stream, bool reading);
  * reference), and on_flushed follows. Returns STREAM_WRITTEN, STREAM_PENDING or an error. */
 int stream_write(stream_t *stream, slice_t head, body_t *body);
 
+/* The same for three texts, so that the caller need not copy them into one. */
+int stream_write_framed(stream_t *stream, slice_t before, slice_t bytes, slice_t after);
+
 static inline size_t stream_unwritten(const stream_t *stream) {
   return uv_stream_get_write_queue_size(&stream->uv.stream);
 }

@@ -27,7 +27,9 @@ static void write_upload(exchange_t *exchange) {
     is_last = is_last && !exchange_is_upgraded(exchange);
     if (exchange->request.length == LENGTH_UNKNOWN) {
       buffer_t *chunk = loop_scratch(exchange->relay->loop);
-      http_write_chunk(chunk, bytes, is_last);
+      slice_t after = http_frame_chunk(chunk, bytes.size, is_last);
+      buffer_append(chunk, bytes);
+      buffer_append(chunk, after);
       text = buffer_slice(chunk);
     }
     bool is_written = client_write(client, text, NULL, !is_last);
@@ -98,7 +100,7 @@ static void on_failure(void *owner, client_failure_t failure, slice_t why) {
 
 /* Large reads make a download cheaper, but a stalled stream holds a few of them. */
 static size_t stream_read_size(const relay_t *relay) {
-  return relay->exchange_count <= MAX_WIDE_STREAMS ? LOOP_READ_BYTES : STREAM_READ_BYTES;
+  return relay->exchange_count <= MAX_WIDE_STREAMS ? LOOP_WIDE_READ_BYTES : STREAM_READ_BYTES;
 }
 
 static void apply_flow(client_t *client, const exchange_t *exchange, flow_t flow) {
@@ -108,7 +110,7 @@ static void apply_flow(client_t *client, const exchange_t *exchange, flow_t flow
   }
   const reply_t *reply = &exchange->reply;
   size_t room = reply->streamed ? stream_read_size(exchange->relay) : body_room(reply->body);
-  room = size_min(size_max(room, SMALL_READ_BYTES), LOOP_READ_BYTES);
+  room = size_min(size_max(room, SMALL_READ_BYTES), LOOP_WIDE_READ_BYTES);
   client_set_read_size(client, flow == FLOW_PAUSE ? 0 : room);
 }
 

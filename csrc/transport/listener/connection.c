@@ -82,12 +82,18 @@ static bool wants_input(const connection_t *connection) {
   return connection->state <= CONNECTION_BODY;
 }
 
+static size_t room_to_read(const connection_t *connection) {
+  if (connection->is_upgraded) return STREAM_BUFFER_BYTES;
+  if (connection->state == CONNECTION_LINGERING) return LOOP_READ_BYTES;
+  if (connection->state != CONNECTION_BODY) return 0;
+  const exchange_t *exchange = connection->exchange;
+  size_t room = body_room(exchange->request.body);
+  return exchange->rule && exchange->rule->upload_limit ? size_min(room, LOOP_READ_BYTES) : room;
+}
+
 static void update_reading(connection_t *connection) {
-  const body_t *body =
-      connection->state == CONNECTION_BODY ? connection->exchange->request.body : NULL;
-  size_t room = connection->state == CONNECTION_LINGERING ? LOOP_READ_BYTES : body_room(body);
-  if (connection->is_upgraded) room = STREAM_BUFFER_BYTES;
-  connection->stream->read_size = size_min(size_max(room, SMALL_READ_BYTES), LOOP_READ_BYTES);
+  connection->stream->read_size =
+      size_min(size_max(room_to_read(connection), SMALL_READ_BYTES), LOOP_WIDE_READ_BYTES);
   /* Reading goes on while a request is answered, so that a client that leaves is noticed. */
   stream_set_reading(connection->stream,
                      !connection->paused && connection->backlog.size < SMALL_READ_BYTES);
@@ -253,8 +259,9 @@ static void finish_answer(connection_t *connection) {
   buffer_free(&backlog);
 }
 
-static void write_last(connection_t *connection, slice_t head, body_t *body) {
-  int result = await_delivery(connection, stream_write(connection->stream, head, body));
+/* `result` is that of the answer's last write. */
+static void end_writing(connection_t *connection, int result) {
+  result = await_delivery(connection, result);
   if (result < 0) {
     connection_close(connection);
   } else if (result == STREAM_WRITTEN) {
@@ -269,19 +276,18 @@ static void write_last(connection_t *connection, slice_t head, body_t *body) {
 /* Sends what is in `out`, and then whatever the stream has ready. */
 static void pump_stream(connection_t *connection, buffer_t *out) {
   exchange_t *exchange = connection->exchange;
-  slice_t ready = exchange_stream_peek(exchange);
-  if (connection->is_http10 || connection->is_upgraded)
-    buffer_append(out, ready);
-  else
-    http_write_chunk(out, ready, exchange->stream_end == STREAM_WHOLE);
+  slice_t ready = exchange_stream_peek(exchange), after = SLICE("");
+  bool is_last = exchange->stream_end == STREAM_WHOLE;
+  if (!connection->is_http10 && !connection->is_upgraded)
+    after = http_frame_chunk(out, ready.size, is_last);
+  int result = stream_write_framed(connection->stream, buffer_slice(out), ready, after);
   exchange_stream_consume(exchange, ready.size);
-  if (exchange->stream_end == STREAM_WHOLE) {
-    write_last(connection, buffer_slice(out), NULL);
+  if (is_last) {
+    end_writing(connection, result);
     return;
   }
-  int result =
-      await_delivery(connection, stream_write(connection->stream, buffer_slice(out), NULL));
-  if (result >= 0 && out->size) note_written(connection);
+  result = await_delivery(connection, result);
+  if (result >= 0 && (out->size || ready.size)) note_written(connection);
   if (result < 0 || (result == STREAM_WRITTEN && exchange->stream_end == STREAM_CUT))
     connection_close(connection);
   else if (result == STREAM_PENDING)
@@ -326,7 +332,8 @@ void connection_on_answer(exchange_t *exchange) {
   buffer_drop_front(out, connection->early_bytes);
   connection->early_bytes = 0;
   if (!answer->streamed) {
-    write_last(connection, buffer_slice(out), reply_body(answer, to_head));
+    end_writing(connection,
+                stream_write(connection->stream, buffer_slice(out), reply_body(answer, to_head)));
     return;
   }
   enter(connection, CONNECTION_STREAMING);

@@ -11,8 +11,7 @@ static step_result_t mask_chunk(exchange_t *exchange, filter_t *filter, buffer_t
     mask_apply(mask, in->data, in->size);
   else
     ready = mask_stream(mask, in->data, in->size);
-  buffer_append(out, slice_take(buffer_slice(in), ready));
-  buffer_drop_front(in, ready);
+  buffer_move_front(out, in, ready);
   return STEP_NEXT;
 }
 
