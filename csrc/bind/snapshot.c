@@ -62,6 +62,19 @@ static names_t get_names(lua_State *L, policy_t *policy, const char *key) {
   return names;
 }
 
+static header_list_t get_header_list(lua_State *L, policy_t *policy, const char *key) {
+  header_list_t list = {0};
+  EACH_ITEM (L, key, i) {
+    slice_t name = bind_check_slice(L, -1);
+    bool is_prefix = slice_ends_with(name, SLICE("*"));
+    names_t *names = is_prefix ? &list.prefixes : &list.whole;
+    names->items = arena_grow(&policy->arena, names->items, names->count, sizeof name);
+    names->items[names->count++] =
+        arena_copy(&policy->arena, slice_take(name, name.size - is_prefix));
+  }
+  return list;
+}
+
 /* Routes share their parts, so each is copied once, and remembers its copy. */
 static const part_t *get_part(lua_State *L, policy_t *policy) {
   lua_rawgeti(L, -1, 1);
@@ -198,8 +211,8 @@ void snapshot_build(lua_State *L, policy_t *policy, bool with_secrets) {
   luaL_checkstack(L, 16, NULL);
   policy->name = get_text(L, policy, "name");
   policy->rate = get_rate(L, policy);
-  policy->request_headers = get_names(L, policy, "request_headers");
-  policy->response_headers = get_names(L, policy, "response_headers");
+  policy->request_headers = get_header_list(L, policy, "request_headers");
+  policy->response_headers = get_header_list(L, policy, "response_headers");
   policy->own_headers = get_names(L, policy, "own_headers");
   policy->reply_limit = policy->largest_body = get_count(L, "body");
   policy->longest_timeout_ms = (uint32_t)get_count(L, "timeout_ms");

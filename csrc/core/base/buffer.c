@@ -15,11 +15,8 @@ void buffer_grow(buffer_t *buffer, size_t more) {
 }
 
 void buffer_append_count(buffer_t *buffer, uint64_t count) {
-  char digits[20];
-  size_t first = sizeof digits;
-  do digits[--first] = (char)('0' + count % 10);
-  while (count /= 10);
-  buffer_append(buffer, (slice_t){digits + first, sizeof digits - first});
+  char room[COUNT_DIGITS];
+  buffer_append(buffer, count_write(room, count));
 }
 
 void buffer_format(buffer_t *buffer, const char *format, ...) {

@@ -33,6 +33,13 @@ int64_t slice_to_count(slice_t digits) {
   return count;
 }
 
+slice_t count_write(char room[COUNT_DIGITS], uint64_t count) {
+  size_t first = COUNT_DIGITS;
+  do room[--first] = (char)('0' + count % 10);
+  while (count /= 10);
+  return (slice_t){room + first, COUNT_DIGITS - first};
+}
+
 int hex_value(int digit) {
   if (digit >= '0' && digit <= '9') return digit - '0';
   if (digit >= 'a' && digit <= 'f') return digit - 'a' + 10;

@@ -74,6 +74,10 @@ static inline slice_t slice_trim(slice_t slice) {
 /* The value of one to 18 decimal digits, or -1. */
 int64_t slice_to_count(slice_t digits);
 
+#define COUNT_DIGITS 20
+/* Writes the decimal digits at the end of `room`, and gives them. */
+slice_t count_write(char room[COUNT_DIGITS], uint64_t count);
+
 /* The value of a hexadecimal digit, or -1. */
 int hex_value(int digit);
 

@@ -25,8 +25,14 @@ void token_generate(char token[TOKEN_SIZE + 1]) {
 
 bool token_equal(slice_t given, slice_t expected) {
   if (given.size != expected.size || expected.size == 0) return false;
-  volatile unsigned char difference = 0;
-  for (size_t i = 0; i < expected.size; i++)
-    difference |= (unsigned char)(given.data[i] ^ expected.data[i]);
+  volatile uint64_t difference = 0;
+  size_t at = 0;
+  for (uint64_t words[2]; expected.size - at >= sizeof *words; at += sizeof *words) {
+    memcpy(&words[0], given.data + at, sizeof *words);
+    memcpy(&words[1], expected.data + at, sizeof *words);
+    difference |= words[0] ^ words[1];
+  }
+  for (; at < expected.size; at++)
+    difference |= (unsigned char)(given.data[at] ^ expected.data[at]);
   return difference == 0;
 }

@@ -1,5 +1,7 @@
 #include "core/http/parser.h"
 
+#include "core/base/scan.h"
+
 /* A chunk of one byte needs five of framing. */
 #define FRAMING_PER_DATA_BYTE 8
 
@@ -111,13 +113,13 @@ static const char *scan_lines(http_parser_t *parser, slice_t text, size_t *size)
   if (text.data[0] < 'A' || text.data[0] > 'Z') return "The message is not HTTP/1.1.";
   for (;;) {
     slice_t rest = slice_skip(text, parser->line_start);
-    const char *end = rest.size ? memchr(rest.data, '\n', rest.size) : NULL;
-    if (!end) return NULL;
-    if (end == rest.data || end[-1] != '\r') return "A line of the head ends in a bare LF.";
-    slice_t line = slice_take(rest, (size_t)(end - rest.data) - 1);
+    slice_t line = slice_take(rest, scan_while(rest, (byte_class_t){0, 0xff, {'\r', '\n'}}));
+    if (line.size < rest.size && rest.data[line.size] == '\n')
+      return "A line of the head ends in a bare LF.";
+    if (rest.size - line.size < 2) return NULL;
+    if (rest.data[line.size + 1] != '\n') return "The head has a bare CR.";
     if (parser->line_start == 0 && !is_http1_start_line(parser, line))
       return "The message is not HTTP/1.1.";
-    if (memchr(line.data, '\r', line.size)) return "The head has a bare CR.";
     parser->line_start += line.size + 2;
     if (line.size == 0) {
       *size = parser->line_start;

@@ -30,7 +30,10 @@ static const char *check_characters(slice_t text) {
 
 static const char *check_path_bytes(target_t *target) {
   slice_t path = target->path;
-  for (size_t i = 0; i < path.size; i++) {
+  /* Most paths have none of the four bytes that matter here. */
+  size_t first = size_min(scan_while(path, (byte_class_t){0, 0xff, {'?', '%'}}),
+                          scan_while(path, (byte_class_t){0, 0xff, {';', '\\'}}));
+  for (size_t i = first; i < path.size; i++) {
     int byte = (unsigned char)path.data[i];
     if (byte == '?') return "The path has a \"?\".";
     if (byte == '%') {
@@ -71,14 +74,16 @@ static slice_t decode(slice_t text, arena_t *arena) {
 }
 
 static const char *split(target_t *target, arena_t *arena) {
+  bool is_plain =
+      scan_while(target->path, (byte_class_t){0, 0xff, {'.', '%'}}) == target->path.size;
   for (slice_t rest = slice_skip(target->path, 1); rest.size;) {
     segment_t segment;
     segment.raw = segment.decoded = slice_cut(&rest, '/');
     if (segment.raw.size == 0) return "The path has an empty segment.";
     if (target->count == MAX_PATH_SEGMENTS) return "The path has more than 128 segments.";
-    if (memchr(segment.raw.data, '%', segment.raw.size))
+    if (!is_plain && memchr(segment.raw.data, '%', segment.raw.size))
       segment.decoded = decode(segment.raw, arena);
-    if (has_dot_segment(segment.decoded)) return "The path has a dot segment.";
+    if (!is_plain && has_dot_segment(segment.decoded)) return "The path has a dot segment.";
     add_segment(target, arena, segment);
   }
   target->trailing_slash = target->count && slice_ends_with(target->path, SLICE("/"));

@@ -3,8 +3,8 @@
 #include "core/http/credentials.h"
 
 typedef struct {
-  const names_t *listed; /* whole names, and prefixes that end in "*" */
-  const names_t *own;    /* names that the policy sets, or drops */
+  const header_list_t *listed;
+  const names_t *own; /* names that the policy sets, or drops */
 } list_filter_t;
 
 static bool is_among(const names_t *names, slice_t name) {
@@ -36,23 +36,16 @@ static bool may_match_prefix(const list_filter_t *filter, slice_t name) {
          !slice_equal(name, SLICE("content-encoding"));
 }
 
-static bool is_prefix(slice_t item) { return item.size && item.data[item.size - 1] == '*'; }
-
 static bool is_listed(const void *context, slice_t name) {
   const list_filter_t *filter = context;
-  const names_t *listed = filter->listed;
-  bool has_listed_prefix = false;
-  for (size_t i = 0; i < listed->count; i++) {
-    slice_t item = listed->items[i];
-    if (is_prefix(item))
-      has_listed_prefix |= slice_starts_with(name, slice_take(item, item.size - 1));
-    else if (slice_equal(item, name))
-      return true;
-  }
-  return has_listed_prefix && may_match_prefix(filter, name);
+  if (is_among(&filter->listed->whole, name)) return true;
+  const names_t *prefixes = &filter->listed->prefixes;
+  for (size_t i = 0; i < prefixes->count; i++)
+    if (slice_starts_with(name, prefixes->items[i])) return may_match_prefix(filter, name);
+  return false;
 }
 
-static void filter(const policy_t *policy, const names_t *listed, headers_t *headers) {
+static void filter(const policy_t *policy, const header_list_t *listed, headers_t *headers) {
   headers_filter(headers, is_listed, &(list_filter_t){listed, &policy->own_headers});
 }
 

@@ -15,6 +15,12 @@ typedef struct {
   size_t count;
 } names_t;
 
+/* The headers that may cross. */
+typedef struct {
+  names_t whole;
+  names_t prefixes; /* without their "*" */
+} header_list_t;
+
 typedef struct {
   names_t types; /* lower case, with at most one "*" each; none: anything */
   slice_t message;
@@ -79,7 +85,7 @@ typedef struct policy {
   rate_t *rate; /* of all its rules together */
   routes_t *allows, *denies;
   const route_t *only_route; /* in place of those, in a policy made from terms */
-  names_t request_headers, response_headers;
+  header_list_t request_headers, response_headers;
   names_t own_headers;      /* that it sets or drops itself */
   headers_t secret_headers; /* each with its secret's prefix; "?name" is a parameter */
   size_t reply_limit;       /* unless the rule's body limit is larger */

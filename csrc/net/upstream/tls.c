@@ -156,17 +156,20 @@ static tls_result_t result_of(tls_t *tls, int returned) {
   return TLS_FAILED;
 }
 
+/* SSL_get_error needs an empty queue, and to look at one costs far less than to clear it. */
+static void forget_errors(void) {
+  if (openssl.ERR_peek_error()) openssl.ERR_clear_error();
+}
+
 tls_result_t tls_handshake(tls_t *tls) {
-  openssl.ERR_clear_error();
+  forget_errors();
   return result_of(tls, openssl.SSL_do_handshake(tls->ssl));
 }
 
 tls_result_t tls_write(tls_t *tls, slice_t bytes) {
-  size_t written;
-  openssl.ERR_clear_error();
-  return bytes.size
-             ? result_of(tls, openssl.SSL_write_ex(tls->ssl, bytes.data, bytes.size, &written))
-             : TLS_OK;
+  if (!bytes.size) return TLS_OK;
+  forget_errors();
+  return result_of(tls, openssl.SSL_write_ex(tls->ssl, bytes.data, bytes.size, &(size_t){0}));
 }
 
 tls_result_t tls_read(tls_t *tls, char *bytes, size_t capacity, size_t *size) {
@@ -174,7 +177,7 @@ tls_result_t tls_read(tls_t *tls, char *bytes, size_t capacity, size_t *size) {
   if (!openssl.BIO_ctrl_pending(openssl.SSL_get_rbio(tls->ssl)) &&
       !openssl.SSL_has_pending(tls->ssl))
     return TLS_NEEDS_INPUT;
-  openssl.ERR_clear_error();
+  forget_errors();
   tls_result_t result = result_of(tls, openssl.SSL_read_ex(tls->ssl, bytes, capacity, size));
   tls->has_read |= result == TLS_OK;
   return result;

@@ -99,13 +99,12 @@ static void submit(client_t *client, call_t *call) {
   exchange_t *exchange = call->exchange;
   const request_t *request = &exchange->request;
   size_t size = body_slice(request->body).size;
-  nghttp2_nv headers[MAX_HEADERS + 6] = {
-      h2_header(SLICE(":method"), request->method),
-      h2_header(SLICE(":scheme"), SLICE("http")),
-      h2_header(SLICE(":authority"), SLICE("bridge.internal")),
-      h2_header(SLICE(":path"), request->target.text),
-      h2_header(SLICE("authorization"), slice_of(client->authorization)),
-  };
+  nghttp2_nv headers[MAX_HEADERS + 6];
+  headers[0] = h2_header(SLICE(":method"), request->method);
+  headers[1] = h2_header(SLICE(":scheme"), SLICE("http"));
+  headers[2] = h2_header(SLICE(":authority"), SLICE("bridge.internal"));
+  headers[3] = h2_header(SLICE(":path"), request->target.text);
+  headers[4] = h2_header(SLICE("authorization"), slice_of(client->authorization));
   size_t count = h2_add_headers(headers, 5, &exchange->arena, &request->headers,
                                 size ? request->length : LENGTH_UNKNOWN);
   if (!host_takes_head(client, headers, count)) {

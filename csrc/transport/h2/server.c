@@ -219,8 +219,8 @@ static void on_answer(exchange_t *exchange) {
   }
   char digits[] = {(char)('0' + status / 100), (char)('0' + status / 10 % 10),
                    (char)('0' + status % 10)};
-  nghttp2_nv headers[MAX_REPLY_HEADERS] = {
-      h2_header(SLICE(":status"), (slice_t){digits, sizeof digits})};
+  nghttp2_nv headers[MAX_REPLY_HEADERS];
+  headers[0] = h2_header(SLICE(":status"), (slice_t){digits, sizeof digits});
   size_t count = h2_add_headers(headers, 1, &exchange->arena, &answer->headers,
                                 reply_content_length(answer, to_head));
   bool has_body = answer->streamed || reply_body(answer, to_head);

@@ -1,6 +1,5 @@
 #include "transport/h2/session.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -223,6 +222,7 @@ size_t h2_add_headers(nghttp2_nv *list, size_t count, arena_t *arena, const head
   for (size_t i = 0; i < headers->count; i++)
     list[count++] = h2_header(headers->items[i].name, headers->items[i].value);
   if (length != LENGTH_UNKNOWN)
-    list[count++] = h2_header(SLICE("content-length"), arena_format(arena, "%" PRId64, length));
+    list[count++] = h2_header(SLICE("content-length"),
+                              count_write(arena_allocate(arena, COUNT_DIGITS), (uint64_t)length));
   return count;
 }
