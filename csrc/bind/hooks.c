@@ -39,14 +39,19 @@ static int running_request(lua_State *L) {
 
 /* (name) gives a part of the running hook's request that is copied only on demand. */
 static int request_part(lua_State *L) {
-  enum { HEADERS, BODY, QUERY, PARTIAL };
-  static const char *const names[] = {"headers", "body", "query", "partial", NULL};
+  enum { HEADERS, BODY, QUERY, TYPE, PARTIAL };
+  static const char *const names[] = {"headers", "body", "query", "type", "partial", NULL};
   const hook_call_t *call = script_of(L)->call;
   if (!call) return luaL_error(L, "no hook is running");
   switch (luaL_checkoption(L, 1, NULL, names)) {
   case HEADERS: bind_push_headers(L, &call->request->headers); break;
   case BODY: bind_push_slice(L, request_plain_preview(call->request)); break;
   case QUERY: bind_push_slice(L, slice_skip(call->request->target.query, 1)); break;
+  case TYPE: {
+    const slice_t *type = headers_find(&call->request->headers, SLICE("content-type"));
+    bind_push_slice(L, type ? *type : SLICE(""));
+    break;
+  }
   default: lua_pushboolean(L, call->request->partial); break;
   }
   return 1;

@@ -1,6 +1,7 @@
 /* What json() gives a hook. Tables can cost thirty times their text, and most checks read one field
  * of a long conversation. So a large array or object near the top starts as an empty table, and is
- * filled in when something first looks into it. */
+ * filled in when something first looks into it. So does the longest one at the top of any text,
+ * whose end the check has found anyway. */
 #include "bind/json_values.h"
 
 #include <math.h>
@@ -12,9 +13,10 @@
 
 #define TOO_MANY_IN_REPLY "cannot read JSON: it has more than 2,000,000 values"
 #define LARGE_BYTES (64 * KIB)
-#define MAX_UNREAD_DEPTH 3 /* each such level is one more pass over the text */
-#define USUAL_MEMBERS 4    /* a table would grow three times on its way there */
-#define SAFE_DIGITS 18     /* of any integer that Lua can hold */
+#define MIN_UNREAD_BYTES 256 /* a shorter one is as quickly read as put off */
+#define MAX_UNREAD_DEPTH 3   /* each such level is one more pass over the text */
+#define USUAL_MEMBERS 4      /* a table would grow three times on its way there */
+#define SAFE_DIGITS 18       /* of any integer that Lua can hold */
 
 /* Their addresses are keys in the registry: of two metatables, and of two tables with weak keys. */
 static const char array_key, unread_key, origins_key, oversized_key;
@@ -73,14 +75,6 @@ static void set_note(lua_State *L, const char *key, int index) {
 
 bool json_is_array(lua_State *L, int index) { return has_metatable(L, index, &array_key); }
 
-slice_t json_unread_text(lua_State *L, int index) {
-  if (!has_metatable(L, index, &unread_key)) return (slice_t){0};
-  push_note(L, &origins_key, index);
-  const origin_t *origin = lua_touserdata(L, -1);
-  lua_pop(L, 1);
-  return origin->text;
-}
-
 slice_t json_oversized_text(lua_State *L, int index, int key) {
   int top = lua_gettop(L);
   slice_t text = {0};
@@ -132,9 +126,10 @@ static void note_oversized(lua_State *L, slice_t text) {
 static bool leave_unread(decoder_t *decoder, int depth) {
   json_reader_t *reader = &decoder->reader;
   slice_t before = reader->rest;
-  if (depth > MAX_UNREAD_DEPTH || before.size < LARGE_BYTES) return false;
-  slice_t text = before.data == decoder->known.data ? decoder->known : json_view_value(reader);
-  if (text.size < LARGE_BYTES) {
+  bool is_known = before.data == decoder->known.data;
+  if (!is_known && (depth > MAX_UNREAD_DEPTH || before.size < LARGE_BYTES)) return false;
+  slice_t text = is_known ? decoder->known : json_view_value(reader);
+  if (text.size < (is_known ? MIN_UNREAD_BYTES : LARGE_BYTES)) {
     reader->rest = before;
     return false;
   }
@@ -217,7 +212,7 @@ static void start_decoder(decoder_t *decoder, lua_State *L, int document, const 
   decoder->cost = origin->cost;
   decoder->known = (slice_t){0};
   decoder->room = origin->text.size < LARGE_BYTES ? USUAL_MEMBERS : 0;
-  decoder->scratch = script_push_buffer(L);
+  decoder->scratch = &script_of(L)->unescaped;
   json_reader_init_text(&decoder->reader, origin->text);
 }
 
@@ -240,15 +235,25 @@ static int fill_unread(lua_State *L) {
   return 0;
 }
 
-static void fill_first_argument(lua_State *L) {
-  if (!has_metatable(L, 1, &unread_key)) return;
+static void fill_if_unread(lua_State *L, int index) {
+  if (!has_metatable(L, index, &unread_key)) return;
   lua_pushcfunction(L, fill_unread);
-  lua_pushvalue(L, 1);
+  lua_pushvalue(L, index);
   lua_call(L, 1, 0);
 }
 
+slice_t json_unread_text(lua_State *L, int index) {
+  if (!has_metatable(L, index, &unread_key)) return (slice_t){0};
+  push_note(L, &origins_key, index);
+  const origin_t *origin = lua_touserdata(L, -1);
+  lua_pop(L, 1);
+  if (origin->text.size >= LARGE_BYTES) return origin->text;
+  fill_if_unread(L, index);
+  return (slice_t){0};
+}
+
 static int call_when_filled(lua_State *L) {
-  fill_first_argument(L);
+  fill_if_unread(L, 1);
   return script_call_wrapped(L);
 }
 
@@ -277,7 +282,7 @@ static int read_json(lua_State *L) {
     decoder_t decoder;
     cost_t cost = !is_free ? COST_TIMED : is_reply ? COST_OF_REPLY : COST_OF_REQUEST;
     start_decoder(&decoder, L, 1, &(origin_t){text, 0, cost});
-    decoder.known = findings.longest_member;
+    decoder.known = findings.longest_table;
     push_value(&decoder, 0);
     flaw = decoder.reader.flaw;
     findings.offset = text.size - decoder.reader.rest.size;

@@ -10,7 +10,8 @@
 /* Whether the table at `index` was read from an array, which matters once it is empty. */
 bool json_is_array(lua_State *L, int index);
 
-/* The text of the table at `index`, if nothing has looked into it yet. Otherwise it has no data. */
+/* The text of the table at `index`, if it is large and nothing has looked into it yet. Otherwise it
+ * has no data, and the table is filled in. */
 slice_t json_unread_text(lua_State *L, int index);
 
 /* The text of the number under the key at `key` in the table at `index`, if it was read from one

@@ -9,7 +9,7 @@
 #define MAX_CALLER_DEPTH 200
 
 /* How far, in percent, the heap grows between collections. */
-enum { LOADING_PAUSE = 1000, USUAL_PAUSE = 200 };
+enum { LOADING_PAUSE = 1000, USUAL_PAUSE = 300 };
 
 typedef struct {
   policy_t *policy;

@@ -12,12 +12,6 @@
 #define TOO_LARGE "the policy used too much memory"
 #define BUFFER "bridge.buffer"
 
-script_t *script_of(lua_State *L) {
-  void *script;
-  lua_getallocf(L, &script);
-  return script;
-}
-
 static void *allocate(void *context, void *block, size_t old_size, size_t new_size) {
   script_t *script = context;
   size_t others = script->memory - (block ? old_size : 0);
@@ -39,13 +33,17 @@ static int64_t read_clock(clockid_t clock) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Reading the CPU clock is a system call, so it waits for the coarse clock to move. */
-static bool is_out_of_time(script_t *script) {
+/* Reading the CPU clock is a system call, so a reading serves until the coarse clock moves. */
+static int64_t cpu_now(script_t *script) {
   int64_t now = read_clock(CLOCK_MONOTONIC_COARSE);
-  if (now == script->looked_at_ns && ++script->looks % LOOKS_PER_READING) return false;
-  script->looked_at_ns = now;
-  return read_clock(CLOCK_THREAD_CPUTIME_ID) > script->cpu_deadline_ns;
+  if (now != script->looked_at_ns || ++script->looks % LOOKS_PER_READING == 0) {
+    script->looked_at_ns = now;
+    script->cpu_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  }
+  return script->cpu_ns;
 }
+
+static bool is_out_of_time(script_t *script) { return cpu_now(script) > script->cpu_deadline_ns; }
 
 static bool is_policy_code(lua_State *L, lua_Debug *frame) {
   lua_getinfo(L, "Sl", frame);
@@ -86,11 +84,11 @@ static void on_tick(lua_State *L, lua_Debug *frame) {
 }
 
 int64_t script_pause_clock(lua_State *L) {
-  return script_of(L)->cpu_deadline_ns - read_clock(CLOCK_THREAD_CPUTIME_ID);
+  return script_of(L)->cpu_deadline_ns - cpu_now(script_of(L));
 }
 
 void script_resume_clock(lua_State *L, int64_t paused) {
-  script_of(L)->cpu_deadline_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) + paused;
+  script_of(L)->cpu_deadline_ns = cpu_now(script_of(L)) + paused;
 }
 
 allowance_t script_allowance_left(const script_t *script) {
@@ -103,6 +101,7 @@ script_t *script_new(const policy_t *policy) {
   script->memory_limit = POLICY_MEMORY_BYTES;
   script->L = lua_newstate(allocate, script);
   if (!script->L) memory_exhausted();
+  *(script_t **)lua_getextraspace(script->L) = script; /* each coroutine gets a copy */
   return script;
 }
 
@@ -117,7 +116,6 @@ const char *script_call(script_t *script, lua_CFunction function, void *context,
                         allowance_t allowance) {
   lua_State *L = script->L;
   script->instructions_left = allowance.instructions;
-  script->looked_at_ns = read_clock(CLOCK_MONOTONIC_COARSE);
   script_resume_clock(L, allowance.cpu_ns);
   script->overspent = false;
   script->refused_size = 0;
@@ -129,6 +127,7 @@ const char *script_call(script_t *script, lua_CFunction function, void *context,
   lua_pushcfunction(L, function);
   lua_pushlightuserdata(L, context);
   int status = lua_pcall(L, 1, 0, 0);
+  buffer_free(&script->unescaped);
   if (status == LUA_OK) return NULL;
   if (script->refused_size) {
     lua_gc(L, LUA_GCCOLLECT);

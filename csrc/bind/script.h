@@ -10,23 +10,25 @@ typedef struct {
   lua_State *L;
   const policy_t *policy; /* which owns the script */
   size_t memory, memory_limit;
-  size_t peak;         /* of `memory`, since a hook last began or resumed */
-  size_t refused_size; /* of an allocation over the limit; 0 again if a collection made room */
-  int spare_coroutine; /* a reference to one whose hook has returned, or 0 */
+  size_t peak;          /* of `memory`, since a hook last began or resumed */
+  size_t refused_size;  /* of an allocation over the limit; 0 again if a collection made room */
+  int spare_coroutine;  /* a reference to one whose hook has returned, or 0 */
+  int64_t cpu_ns;       /* the latest reading of the thread's CPU clock */
+  int64_t looked_at_ns; /* when it was taken, on the coarse clock */
+  unsigned looks;
 
   /* Of the latest entry. */
   hook_call_t *call; /* NULL but in a hook */
   int64_t instructions_left;
-  int64_t cpu_deadline_ns; /* on the thread's CPU clock */
-  int64_t looked_at_ns;    /* when that clock was last read, on the coarse one */
-  unsigned looks;
+  int64_t cpu_deadline_ns;               /* on the thread's CPU clock */
+  buffer_t unescaped;                    /* the JSON string that is being read */
   size_t json_values, json_reply_values; /* made free of charge, of a request and of replies */
   bool overspent;
 } script_t;
 
 script_t *script_new(const policy_t *policy);
 void script_close(void *script);
-script_t *script_of(lua_State *L);
+static inline script_t *script_of(lua_State *L) { return *(script_t **)lua_getextraspace(L); }
 
 /* The one way in. `function` gets `context` as a light userdata, and may longjmp. Returns NULL, or
  * the error's text, which lasts until the next call. */

@@ -21,6 +21,7 @@ end
 
 local rewrite = evaluator "to_json(v)"
 local PADDING = (" "):rep(70000) -- which makes a table wait until it is used
+local SHORT_PADDING = (" "):rep(300) -- which does so for the longest one at the top
 
 local function object_of(count)
   return random.list(count, count, function(index)
@@ -81,6 +82,21 @@ describe("json()", function()
       [("["):rep(100000)] = "more than 64 deep",
     } do
       assert.matches(reason, rewrite(body), 1, true)
+    end
+  end)
+
+  it("finds a repeated key wherever the two stand, and however each is spelt", function()
+    random.seed(1)
+    for _ = 1, 500 do
+      local seen, repeats = {}, false
+      local members = random.list(1, 14, function()
+        local letter = string.char(96 + math.random(26))
+        repeats, seen[letter] = repeats or seen[letter] == true, true
+        local spelling = random.one_in(8) and ("\\u%04x"):format(letter:byte()) or letter
+        return ('"%s":%s'):format(spelling, random.pick { "0", '{"a":0,"\\u0062":0}' })
+      end)
+      local body = "{" .. table.concat(members, ",") .. "}"
+      assert.equal(repeats, rewrite(body):find "same key twice" ~= nil, body)
     end
   end)
 
@@ -188,11 +204,13 @@ describe("json()", function()
     } do
       local evaluate, body = evaluator(expression), '{"list":[1,2,3%s],"object":{"a":1%s}}'
       assert.not_equal("it failed", evaluate(body:format("", "")))
-      assert.equal(
-        evaluate(body:format("", "")),
-        evaluate(body:format(PADDING, PADDING)),
-        expression
-      )
+      for _, padded in ipairs {
+        body:format(PADDING, PADDING),
+        body:format(SHORT_PADDING, ""),
+        body:format("", SHORT_PADDING),
+      } do
+        assert.equal(evaluate(body:format("", "")), evaluate(padded), expression)
+      end
     end
   end)
 end)
@@ -221,6 +239,10 @@ describe("to_json", function()
       local body = "[" .. value(4) .. "]"
       assert.equal(body, rewrite(body))
     end
+  end)
+
+  it("sorts the keys of a small body's table that nothing has looked into", function()
+    assert.equal('[{"a":1,"b":2}]', rewrite('[{"b":2,' .. SHORT_PADDING .. '"a":1}]'))
   end)
 
   it("keeps a list that was emptied a list", function()

@@ -9,16 +9,16 @@
 #include "core/base/hash.h"
 #include "core/base/json_text.h"
 #include "core/base/libc.h"
-#include "core/base/scan.h"
 #include "core/base/token.h"
 #include "core/base/utf8.h"
 
 #define END (-1)
 #define MAX_KEY_BYTES (2 * MAX_HEAD_BYTES)
-#define PLAIN_ASCII ((byte_class_t){' ', 0x7f, {'"', '\\'}})
+#define FEW_KEYS 8
 
 struct json_check {
-  buffer_t digests; /* of the keys of the open objects, outermost first */
+  size_t open_keys; /* how many the open objects have */
+  buffer_t digests; /* of those that are not compared where they stand, outermost first */
   buffer_t key, slots;
 };
 
@@ -144,10 +144,10 @@ static slice_t take_plain_run(json_reader_t *reader) {
 }
 
 /* Passes ASCII and the escapes of one letter, which are nearly all of a long text. */
-static void skip_ascii(json_reader_t *reader) {
+static inline void skip_ascii(json_reader_t *reader) {
   slice_t rest = reader->rest;
   for (;;) {
-    size_t size = scan_while(rest, PLAIN_ASCII);
+    size_t size = scan_while(rest, JSON_PLAIN_ASCII);
     rest = (slice_t){rest.data + size, rest.size - size};
     if (rest.size < 2 || rest.data[0] != '\\' || !short_escapes[(unsigned char)rest.data[1]]) break;
     rest = (slice_t){rest.data + 2, rest.size - 2};
@@ -155,9 +155,8 @@ static void skip_ascii(json_reader_t *reader) {
   reader->rest = rest;
 }
 
-/* With no `text`, the string is only checked. */
-static bool scan_string(json_reader_t *reader, buffer_t *text, size_t limit) {
-  if (!expect(reader, '"')) return false;
+/* From inside a string. With no `text`, it is only checked. */
+static bool scan_rest(json_reader_t *reader, buffer_t *text, size_t limit) {
   uint32_t previous = 0;
   for (;;) {
     if (!text && !is_high_surrogate(previous)) skip_ascii(reader);
@@ -184,22 +183,38 @@ static bool scan_string(json_reader_t *reader, buffer_t *text, size_t limit) {
   return check_pairing(reader, 0, previous) && take(reader, '"');
 }
 
+static bool scan_string(json_reader_t *reader, buffer_t *text, size_t limit) {
+  return expect(reader, '"') && scan_rest(reader, text, limit);
+}
+
+/* Its quote is known to be next. */
+static inline void skip_string(json_reader_t *reader) {
+  advance(reader, 1);
+  skip_ascii(reader);
+  if (!take(reader, '"')) scan_rest(reader, NULL, 0);
+}
+
 bool json_read_string(json_reader_t *reader, buffer_t *text, size_t limit) {
   text->size = 0;
   return scan_string(reader, text, limit) &&
          (utf8_is_valid(buffer_slice(text)) || fail_with(reader, JSON_NOT_UTF8));
 }
 
+/* Takes the string that comes next if all its bytes are of the class. */
+__attribute__((always_inline)) static inline bool take_whole(json_reader_t *reader,
+                                                             byte_class_t class, slice_t *text) {
+  slice_t inside = {reader->rest.data + 1, reader->rest.size - 1};
+  *text = slice_take(inside, scan_while(inside, class));
+  if (text->size == inside.size || inside.data[text->size] != '"') return false;
+  advance(reader, text->size + 2);
+  return reader->after_value = true;
+}
+
 slice_t json_view_string(json_reader_t *reader, buffer_t *scratch) {
-  if (peek_token(reader) == '"') {
-    slice_t inside = {reader->rest.data + 1, reader->rest.size - 1};
-    size_t size = reader->check ? scan_while(inside, PLAIN_ASCII) : json_plain_size(inside);
-    if (size < inside.size && inside.data[size] == '"') {
-      advance(reader, size + 2);
-      reader->after_value = true;
-      return slice_take(inside, size);
-    }
-  }
+  slice_t text;
+  if (peek_token(reader) == '"' && (reader->check ? take_whole(reader, JSON_PLAIN_ASCII, &text)
+                                                  : take_whole(reader, JSON_PLAIN, &text)))
+    return text;
   scratch->size = 0;
   scan_string(reader, scratch, SIZE_MAX);
   return buffer_slice(scratch);
@@ -235,10 +250,13 @@ bool json_read_count(json_reader_t *reader, uint32_t *count) {
   return value <= UINT32_MAX || json_fail(reader);
 }
 
-static bool skip_word(json_reader_t *reader, const char *word) {
-  while (*word)
-    if (!take(reader, *word++)) return json_fail(reader);
-  return true;
+static inline void skip_word(json_reader_t *reader, slice_t word) {
+  if (slice_starts_with(reader->rest, word)) {
+    advance(reader, word.size);
+    return;
+  }
+  for (size_t i = 0; i < word.size; i++) /* it may go on in a file's next piece */
+    if (!take(reader, word.data[i])) json_fail(reader);
 }
 
 static bool enter(json_reader_t *reader, int opener) {
@@ -271,17 +289,11 @@ bool json_view_key(json_reader_t *reader, buffer_t *scratch, slice_t *key) {
 }
 
 /* Digests stand for keys. Nobody can choose two that collide, and chance could only refuse. */
-static bool skip_key(json_reader_t *reader) {
+static void add_digest(buffer_t *digests, slice_t key) {
   static hash_key_t secret;
-  slice_t key;
-  if (!reader->check) return json_next_key(reader, NULL);
-  if (!json_view_key(reader, &reader->check->key, &key)) return false;
-  if (reader->check->digests.size == MAX_JSON_VALUES * sizeof(uint64_t))
-    return fail_with(reader, JSON_TOO_MANY);
   if (!secret.low) random_fill(&secret, sizeof secret);
   uint64_t digest = hash_bytes(secret, key);
-  buffer_append(&reader->check->digests, (slice_t){(char *)&digest, sizeof digest});
-  return true;
+  buffer_append(digests, (slice_t){(char *)&digest, sizeof digest});
 }
 
 /* Digests are as good as random, so they spread over a table by themselves. */
@@ -302,15 +314,42 @@ static bool has_repeat(const uint64_t *digests, size_t count, buffer_t *scratch)
 
 static bool skip_value(json_reader_t *reader, int depth);
 
-static void skip_object(json_reader_t *reader, int depth) {
-  buffer_t *digests = reader->check ? &reader->check->digests : NULL;
-  size_t start = digests ? digests->size : 0;
-  for (json_enter_object(reader); skip_key(reader);) skip_value(reader, depth + 1);
-  if (!digests || digests->size == start) return;
-  size_t count = (digests->size - start) / sizeof(uint64_t);
-  if (!reader->flaw && has_repeat((void *)(digests->data + start), count, &reader->check->slots))
+static bool is_among(const slice_t *keys, size_t count, slice_t key) {
+  for (size_t i = 0; i < count; i++)
+    if (slice_equal(keys[i], key)) return true;
+  return false;
+}
+
+/* The first few keys, which are all that most objects have, are compared where they stand. */
+static void check_members(json_reader_t *reader, int depth) {
+  struct json_check *check = reader->check;
+  size_t start = check->digests.size, outer_keys = check->open_keys, count = 0;
+  slice_t few[FEW_KEYS], key;
+  bool repeats = false;
+  while (json_view_key(reader, &check->key, &key)) {
+    if (check->open_keys++ == MAX_JSON_VALUES) fail_with(reader, JSON_TOO_MANY);
+    repeats |= is_among(few, count, key);
+    bool is_in_text = key.data != check->key.data;
+    if (is_in_text && count < FEW_KEYS && check->digests.size == start)
+      few[count++] = key;
+    else
+      add_digest(&check->digests, key);
+    skip_value(reader, depth + 1);
+  }
+  count = (check->digests.size - start) / sizeof(uint64_t);
+  if (!reader->flaw && (repeats || (count && has_repeat((void *)(check->digests.data + start),
+                                                        count, &check->slots))))
     fail_with(reader, JSON_REPEATED_KEY);
-  digests->size = start;
+  check->digests.size = start;
+  check->open_keys = outer_keys;
+}
+
+static void skip_object(json_reader_t *reader, int depth) {
+  json_enter_object(reader);
+  if (reader->check)
+    check_members(reader, depth);
+  else
+    while (json_next_key(reader, NULL)) skip_value(reader, depth + 1);
 }
 
 /* `depth` counts the containers around the value. */
@@ -324,17 +363,16 @@ static bool skip_value(json_reader_t *reader, int depth) {
   case '[':
     for (json_enter_array(reader); json_next_item(reader);) skip_value(reader, depth + 1);
     break;
-  case '"': scan_string(reader, NULL, 0); break;
-  case 't': skip_word(reader, "true"); break;
-  case 'f': skip_word(reader, "false"); break;
-  case 'n': skip_word(reader, "null"); break;
+  case '"': skip_string(reader); break;
+  case 't': skip_word(reader, SLICE("true")); break;
+  case 'f': skip_word(reader, SLICE("false")); break;
+  case 'n': skip_word(reader, SLICE("null")); break;
   default: skip_number(reader); break;
   }
   reader->after_value = true;
-  if (depth == 1 && reader->findings) {
+  if (depth == 1 && reader->findings && (first == '{' || first == '[')) {
     start.size -= reader->rest.size;
-    if (start.size > reader->findings->longest_member.size)
-      reader->findings->longest_member = start;
+    if (start.size > reader->findings->longest_table.size) reader->findings->longest_table = start;
   }
   return !reader->flaw;
 }

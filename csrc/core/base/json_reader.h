@@ -18,8 +18,8 @@ typedef enum {
 
 /* What json_check has learnt on its way. */
 typedef struct {
-  size_t offset;          /* where it stopped */
-  slice_t longest_member; /* of the outermost array or object */
+  size_t offset;         /* where it stopped */
+  slice_t longest_table; /* of the arrays and objects that the outermost one holds */
 } json_findings_t;
 
 typedef struct {

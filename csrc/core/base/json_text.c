@@ -1,6 +1,5 @@
 #include "core/base/json_text.h"
 
-#include "core/base/scan.h"
 #include "core/base/utf8.h"
 
 static void escape_ascii(buffer_t *out, unsigned char byte) {
@@ -13,14 +12,11 @@ static void escape_ascii(buffer_t *out, unsigned char byte) {
     buffer_append(out, (slice_t){(char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15]}, 6});
 }
 
-size_t json_plain_size(slice_t text) {
-  return scan_while(text, (byte_class_t){' ', 0xff, {'"', '\\'}});
-}
+size_t json_plain_size(slice_t text) { return scan_while(text, JSON_PLAIN); }
 
 static size_t unescaped_size(slice_t text, json_charset_t charset) {
   if (charset == JSON_VALID_UTF8) return json_plain_size(text);
-  if ((unsigned char)text.data[0] < 0x80)
-    return scan_while(text, (byte_class_t){' ', 0x7f, {'"', '\\'}});
+  if ((unsigned char)text.data[0] < 0x80) return scan_while(text, JSON_PLAIN_ASCII);
   return charset == JSON_LATIN1 ? 0 : utf8_sequence_size(text);
 }
 

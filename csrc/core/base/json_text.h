@@ -2,6 +2,11 @@
 #pragma once
 
 #include "core/base/buffer.h"
+#include "core/base/scan.h"
+
+/* The bytes that stand for themselves in a string. */
+#define JSON_PLAIN ((byte_class_t){' ', 0xff, {'"', '\\'}})
+#define JSON_PLAIN_ASCII ((byte_class_t){' ', 0x7f, {'"', '\\'}})
 
 typedef enum {
   JSON_VALID_UTF8, /* checked by the caller, so it may be cut anywhere into pieces */

@@ -6,7 +6,7 @@ local messages = {}
 
 ---What bridge knows of the hook that has a request.
 ---@class bridge.HookContext
----@field parts? table<string, any> of the request, made on first use
+---@field parts table<string, any> of the request, made on first use
 ---@field has_refused? boolean
 ---@field has_asked? boolean
 ---@field json_problem? string why request.json() had no value to give
@@ -57,7 +57,10 @@ local function why_not_json()
     return "The request's body is an upload, too long to be read as JSON."
   end
   -- An API that honours another charset would read other text than the hook does.
-  local content_type = native.request_part("headers")["content-type"] or ""
+  local content_type = native.request_part "type"
+  if content_type == "application/json" then
+    return nil
+  end
   for charset in content_type:lower():gmatch 'charset%s*=%s*"?([^;" ]*)' do
     if charset ~= "utf-8" then
       return "The request's JSON body must be UTF-8."
@@ -80,10 +83,9 @@ local part_makers = {}
 ---@param request table
 ---@return any
 local function part_of(context, name, request)
-  local parts = context.parts or {}
-  context.parts = parts
-  parts[name] = parts[name] or part_makers[name](request)
-  return parts[name]
+  local part = context.parts[name] or part_makers[name](request)
+  context.parts[name] = part
+  return part
 end
 
 function part_makers.headers()
@@ -113,21 +115,31 @@ function part_makers.query()
   return query
 end
 
-function part_makers.json(request)
-  local body = part_of(contexts[request], "body", request)
-  local read, flaw = messages.json(body, false), why_not_json()
-  return function()
-    local context, value, problem = context_of(request), nil, flaw
-    if not problem then
-      value, problem = read()
-      problem = problem and ("The request's body cannot be read as JSON: %s."):format(problem)
-    end
-    context.json_problem = problem or context.json_problem
+---Only its first call checks the body, and leaves the verdict among the parts.
+---@param request table
+---@return any
+local function read_body(request)
+  local context = context_of(request)
+  local body, verdict = part_of(context, "body", request), context.parts.json_flaw
+  local value, problem = nil, verdict == nil and why_not_json() or verdict
+  if not problem then
+    value, problem = native.read_json(body, false, verdict == nil)
+    problem = problem and ("The request's body cannot be read as JSON: %s."):format(problem)
+  end
+  context.parts.json_flaw = problem or false
+  if problem then
+    context.json_problem = problem
     -- The API may read what we cannot, so such a body must not pass for an absent one.
-    if problem and body ~= "" then
+    if body ~= "" then
       error(problem, 0)
     end
-    return value
+  end
+  return value
+end
+
+function part_makers.json(request)
+  return function()
+    return read_body(request)
   end
 end
 
@@ -146,11 +158,14 @@ end
 ---@param request table
 ---@return bridge.HookContext
 function messages.begin(request)
-  if getmetatable(request) == nil then
+  local context = contexts[request]
+  if context then -- of the event before
+    context.has_refused, context.has_asked, context.json_problem = nil, nil, nil
+    return context
+  elseif getmetatable(request) == nil then
     setmetatable(request, request_metatable)
   end
-  local earlier = contexts[request]
-  local context = earlier and { parts = earlier.parts } or {}
+  context = { parts = { body = nil, json = nil, json_flaw = nil } }
   contexts[request] = context
   return context
 end
