@@ -25,6 +25,7 @@ local reserved = 0
 
 ---How to read one API's calls. `usage` gets the same `notes` with each message of a call.
 ---@class budget.Api
+---@field members? string[] of the body, that the next two read
 ---@field models? fun(request: table, body: table): any[] by default, the body's `model`
 ---@field most_output? fun(body: table): any, any the limit of each answer, and how many are asked for
 ---@field usage? fun(message: table, notes: table): any, boolean? the tokens so far, and whether that is all
@@ -44,6 +45,25 @@ local function charge(request, tokens, is_open)
   request.charged, request.is_open = tokens, is_open
 end
 
+---Servers that are written in Go take "Model" for "model", and know a third way to write k and s.
+---@param body table
+---@param members string[]
+---@return boolean
+local function has_ambiguous_name(body, members)
+  local spellings = {}
+  for _, name in ipairs(members) do
+    spellings[name:lower()] = name
+  end
+  for name in pairs(body) do
+    local folded = tostring(name):lower():gsub("\u{212A}", "k"):gsub("\u{17F}", "s")
+    if (spellings[folded] or name) ~= name then
+      return true
+    end
+    spellings[folded] = name
+  end
+  return false
+end
+
 ---@param api budget.Api
 ---@param request table
 ---@return any
@@ -53,14 +73,8 @@ local function check(api, request)
   if type(body) ~= "table" or body == null then
     return refuse(400, "The body must be a JSON object.")
   end
-  -- Servers that are written in Go take "Model" for "model".
-  local seen = {}
-  for key in pairs(body) do
-    local folded = tostring(key):lower()
-    if seen[folded] then
-      return refuse(400, "The body has two members whose names differ only in case.")
-    end
-    seen[folded] = true
+  if has_ambiguous_name(body, api.members or {}) then
+    return refuse(400, "The name of a member of the body differs only in case from another's.")
   end
   local named = api.models and api.models(request, body) or { body.model or false }
   for _, name in ipairs(next(models) and named or {}) do

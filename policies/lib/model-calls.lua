@@ -59,6 +59,7 @@ end
 local apis = { free = {}, gemini_free = { models = model_in_path } }
 
 apis.anthropic = {
+  members = { "model", "tools", "fallbacks", "max_tokens" },
   models = models_in_body,
   most_output = function(body)
     return body.max_tokens
@@ -75,6 +76,15 @@ apis.anthropic = {
 }
 
 apis.openai = {
+  members = {
+    "model",
+    "tools",
+    "fallbacks",
+    "max_output_tokens",
+    "max_completion_tokens",
+    "max_tokens",
+    "n",
+  },
   models = models_in_body,
   most_output = function(body)
     return largest({ body }, { "max_output_tokens", "max_completion_tokens", "max_tokens" }), body.n
@@ -85,6 +95,7 @@ apis.openai = {
 }
 
 apis.gemini = {
+  members = { "generationConfig", "generation_config" },
   models = model_in_path,
   -- Thinking is not within maxOutputTokens on every model, so the default stands.
   most_output = function(body)

@@ -118,7 +118,13 @@ describe("--var tokens", function()
   it("counts every answer, however their number is written", function()
     local _, spent = abandon("gemini.lua", GEMINI, '{"generation_config":{"candidate_count":8}}')
     assert.is_true(spent >= 8 * 128000)
-    assert.refused(400, (abandon("openai.lua", "POST /chat/completions", '{"n":"8"}')))
+    for _, body in ipairs {
+      '{"n":"8"}',
+      '{"N":8}',
+      '{"max_tokens":1,"max_completion_to\u{212A}ens":9}',
+    } do
+      assert.refused(400, (abandon("openai.lua", "POST /chat/completions", body)))
+    end
     assert.refused(
       400,
       (abandon("gemini.lua", GEMINI, '{"generationConfig":{"candidateCount":"8"}}'))
@@ -139,6 +145,7 @@ describe("--var models", function()
       assert.allowed(call '"tools":[{"name":"a"},{"model":"small"}]')
       assert.refused(403, call '"tools":[{"name":"a"},{"model":"large"}]')
       assert.refused(400, call '"Model":"large"')
+      assert.refused(400, call '"Tools":[{"model":"large"}]')
     end)
   end
 end)
