@@ -156,6 +156,7 @@ static const char *match_repeated(matcher_t *matcher, const char *at, const char
     while (!(end = match(matcher, at, mark + 1)) && fits(matcher, at, item, mark)) at++;
     return end;
   }
+  if (*item == '.') at = matcher->text_end;
   while (fits(matcher, at, item, mark)) at++;
   while (!(end = match(matcher, at, mark + 1)) && at > shortest) at--;
   return end;
