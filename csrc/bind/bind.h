@@ -46,6 +46,7 @@ int bind_open_relay(lua_State *L);
 int bind_open_secrets(lua_State *L);
 int bind_open_stream(lua_State *L);
 int bind_open_system(lua_State *L);
+int bind_open_upstream(lua_State *L);
 int bind_open_yaml(lua_State *L);
 
 /* Add the functions on files to the table on top of the stack. */

@@ -1,4 +1,4 @@
-/* core.upstream, and with it the whole of the host's bridge.core. */
+/* core.upstream: the back that calls the API, and the libraries that only the host has. */
 #include "net/upstream/upstream.h"
 
 #include "bind/bind.h"
@@ -39,20 +39,10 @@ static int openssl_version(lua_State *L) {
   return 1;
 }
 
-__attribute__((visibility("default"))) int luaopen_bridge_core(lua_State *L) {
+int bind_open_upstream(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"attach", attach}, {"find_stray", find_stray},           {"load_wslay", load_wslay},
       {"sha256", sha256}, {"openssl_version", openssl_version}, {NULL, NULL}};
-  static const luaL_Reg tables[] = {
-      {"askers", bind_open_askers},   {"control", bind_open_control},
-      {"confine", bind_open_confine}, {"fetch", bind_open_fetch},
-      {"launch", bind_open_launch},   {"ledger", bind_open_ledger},
-      {"metrics", bind_open_metrics}, {"observer", bind_open_observer},
-      {"proxy", bind_open_proxy},     {"secrets", bind_open_secrets},
-      {"yaml", bind_open_yaml},       {NULL, NULL}};
-  bind_open_core(L);
-  bind_add_tables(L, tables);
   luaL_newlib(L, functions);
-  lua_setfield(L, -2, "upstream");
   return 1;
 }

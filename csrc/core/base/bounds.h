@@ -84,12 +84,14 @@
 #define TUNNEL_IDLE_MS 900000
 #define MAX_TLS_OWN_BYTES (24 * KIB) /* the handshake and alerts of an intercepted connection */
 
+/* Pings, on HTTP/2 and on a link */
+#define PING_INTERVAL_MS 5000
+#define MAX_SILENT_PINGS 4
+
 /* HTTP/2 */
 #define MAX_NOISE_BYTES (256 * KIB)
 #define H2_GREETING_MS 10000
 #define H2_MAX_STREAMS 1024
-#define H2_PING_MS 5000
-#define H2_SILENT_PINGS 4
 #define H2_MAX_PINGS 1000
 #define H2_RESET_BURST 1000
 #define H2_RESETS_PER_SECOND 33

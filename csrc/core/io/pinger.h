@@ -8,7 +8,7 @@ typedef struct pinger {
   loop_t *loop;
   alarm_t alarm;
   unsigned unanswered;
-  /* Called every H2_PING_MS, to send a ping or to give up. */
+  /* Called every PING_INTERVAL_MS, to send a ping or to give up. */
   void (*on_due)(struct pinger *pinger, unsigned unanswered);
 } pinger_t;
 

@@ -52,7 +52,7 @@ static void send_ping(duplex_t *duplex) {
 static void on_ping_due(pinger_t *pinger, unsigned unanswered) {
   duplex_t *duplex = CONTAINER_OF(pinger, duplex_t, pinger);
   link_t *link = duplex->link;
-  if (unanswered >= (link->is_patient ? LINK_PATIENCE_MS / H2_PING_MS : H2_SILENT_PINGS))
+  if (unanswered >= (link->is_patient ? LINK_PATIENCE_MS / PING_INTERVAL_MS : MAX_SILENT_PINGS))
     duplex_interrupt(duplex, "it has been silent for 20 s");
   send_ping(duplex);
   if (link->failure) pinger_stop(pinger);
@@ -76,7 +76,7 @@ static void look_for_marker(duplex_t *duplex, slice_t bytes) {
 static void on_data(void *owner, slice_t bytes) {
   duplex_t *duplex = owner;
   pinger_note_input(&duplex->pinger);
-  link_note_peer(duplex->link, H2_PING_MS);
+  link_note_peer(duplex->link, PING_INTERVAL_MS);
   if (!duplex->marker)
     link_receive(duplex->link, bytes);
   else if (!duplex->link->failure)
@@ -134,7 +134,7 @@ bool duplex_resume(duplex_t *duplex, duplex_ends_t ends, slice_t first, uint64_t
     return false;
   close_ends(duplex);
   link_acknowledge(link, received);
-  link_note_peer(link, H2_PING_MS);
+  link_note_peer(link, PING_INTERVAL_MS);
   duplex->sent = received;
   open_ends(duplex, ends, first);
   schedule_send(duplex);

@@ -132,12 +132,12 @@ static bool is_stuck(session_t *session) {
   size_t unwritten = stream_unwritten(session->output);
   if (!unwritten || unwritten != session->unwritten) session->stuck_pings = 0;
   session->unwritten = unwritten;
-  return session->stuck_pings++ == H2_SILENT_PINGS;
+  return session->stuck_pings++ == MAX_SILENT_PINGS;
 }
 
 static void on_ping_due(pinger_t *pinger, unsigned unanswered) {
   session_t *session = CONTAINER_OF(pinger, session_t, pinger);
-  bool is_silent = unanswered == H2_SILENT_PINGS;
+  bool is_silent = unanswered == MAX_SILENT_PINGS;
   if (is_silent || is_stuck(session)) {
     /* The output stays open, so that a frozen peer finds this when it wakes. */
     session_say_goodbye(session, ERROR_PEER_FROZEN);
