@@ -39,11 +39,12 @@ int file_read(int folder, const char *path, int flags, size_t limit, buffer_t *o
   SCOPED_FD fd = file_open_regular(folder, path, flags, &size);
   if (fd < 0) return fd;
   while (size <= limit && total <= limit) {
-    ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, size + 1), size + 1));
+    /* One byte more than is expected, so that the end is found without growing the buffer. */
+    size_t room = total <= size ? size - total + 1 : 4096;
+    ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, room), room));
     if (got <= 0) return got ? -errno : 0;
     out->size += (size_t)got;
     total += (size_t)got;
-    size = total < size ? size - total : 127;
   }
   return -EFBIG;
 }

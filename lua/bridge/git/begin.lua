@@ -49,28 +49,6 @@ local function keys_with(map, wanted)
   return keys
 end
 
----@param all bridge.git.Setting[]
----@param key string
----@return string?
-local function value_of(all, key)
-  local value
-  for _, setting in ipairs(all) do
-    value = setting.key == key and setting.value or value
-  end
-  return value ~= "" and value or nil
-end
-
----The user's name and address, from the settings or the environment. The latter become settings.
----@param all bridge.git.Setting[] added to
----@return { name: string, email: string }?
-local function find_identity(all)
-  local name = os.getenv "GIT_AUTHOR_NAME" or value_of(all, "user.name")
-  local email = os.getenv "GIT_AUTHOR_EMAIL" or value_of(all, "user.email") or os.getenv "EMAIL"
-  all[#all + 1] = name and { key = "user.name", value = name }
-  all[#all + 1] = email and { key = "user.email", value = email }
-  return name and email and { name = name, email = email }
-end
-
 ---@param start bridge.git.Start
 ---@param top string
 ---@return bridge.Repository? found only if the agent may see its store
@@ -140,13 +118,13 @@ local function add_tree(start, top)
   git.seconds = nil
   local all =
     settings.list(git:with { as_user = true, store = found and found.own, top = found and top })
-  if value_of(all, "extensions.refstorage") == "reftable" then
+  if settings.value_of(all, "extensions.refstorage") == "reftable" then
     failure.raise(
       '%s keeps its refs in a reftable; convert it with "git refs migrate --ref-format=files"',
       top
     )
   end
-  local identity = find_identity(all)
+  local identity = settings.add_identity(all, all)
   start.identity = start.identity or identity
   ---@type bridge.git.Tree
   ---@diagnostic disable-next-line: missing-fields
@@ -175,7 +153,7 @@ local function add_tree(start, top)
       copy.make(tree, all)
     end
   end
-  local named = value_of(all, "core.excludesfile")
+  local named = settings.value_of(all, "core.excludesfile")
   start.rules[tree] = ignores.join {
     named and settings.expand(named, top) or settings.user_file "ignore",
     found and found.common .. "/info/exclude",

@@ -16,7 +16,7 @@ local MAX_BYTES = 256 << 20
 local HASH_BYTES = 20
 local FIXED_BYTES = 42 + HASH_BYTES -- of an entry, before its name
 local ASSUMED, EXTENDED, LENGTH, SKIPPED = 0x8000, 0x4000, 0xfff, 0x4000
-local SUBMODULE_MODE = tonumber("160000", 8)
+local SUBMODULE_TYPE = 0xe0 -- the third byte of its mode
 local DOT = ("."):byte()
 
 ---Raises if the text is cut short. With longer hashes, an entry's name does not end where it should.
@@ -30,20 +30,18 @@ local function parse(text)
   local notable, unpack, byte =
     { submodules = {}, unwatched = {}, ignore_files = {} }, string.unpack, string.byte
   for _ = 1, count do
-    local mode, flags = unpack(">I4", text, at + 24), unpack(">I2", text, at + FIXED_BYTES - 2)
+    -- byte costs a third of what unpack does.
+    local high, low = byte(text, at + FIXED_BYTES - 2, at + FIXED_BYTES - 1)
+    local is_submodule, flags = byte(text, at + 26) == SUBMODULE_TYPE, high << 8 | low
     local name_at, length = at + FIXED_BYTES + (flags & EXTENDED ~= 0 and 2 or 0), flags & LENGTH
     local after = name_at + length
     if length == LENGTH or byte(text, after) ~= 0 then
       return nil
     end
-    if
-      mode == SUBMODULE_MODE
-      or flags & (ASSUMED | EXTENDED) ~= 0
-      or byte(text, after - 10) == DOT
-    then
+    if is_submodule or flags & (ASSUMED | EXTENDED) ~= 0 or byte(text, after - 10) == DOT then
       local name = text:sub(name_at, after - 1)
       local is_skipped = flags & EXTENDED ~= 0 and unpack(">I2", text, name_at - 2) & SKIPPED ~= 0
-      notable.submodules[#notable.submodules + 1] = mode == SUBMODULE_MODE and name or nil
+      notable.submodules[#notable.submodules + 1] = is_submodule and name or nil
       notable.unwatched[#notable.unwatched + 1] = (is_skipped or flags & ASSUMED ~= 0) and name
         or nil
       notable.ignore_files[#notable.ignore_files + 1] = ("/" .. name):find "/%.gitignore$" and name

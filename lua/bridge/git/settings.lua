@@ -48,6 +48,31 @@ function settings.list(git, ...)
   return list, problem
 end
 
+---@param all bridge.git.Setting[]
+---@param key string
+---@return string? value the last, unless that is empty
+function settings.value_of(all, key)
+  local value
+  for _, setting in ipairs(all) do
+    value = setting.key == key and setting.value or value
+  end
+  return value ~= "" and value or nil
+end
+
+---Adds the user's name and address, from the environment or else from their settings.
+---@param list bridge.git.Setting[]
+---@param all bridge.git.Setting[] the user's
+---@return { name: string, email: string }? identity if both are known
+function settings.add_identity(list, all)
+  local name = os.getenv "GIT_AUTHOR_NAME" or settings.value_of(all, "user.name")
+  local email = os.getenv "GIT_AUTHOR_EMAIL"
+    or settings.value_of(all, "user.email")
+    or os.getenv "EMAIL"
+  list[#list + 1] = name and { key = "user.name", value = name }
+  list[#list + 1] = email and { key = "user.email", value = email }
+  return name and email and { name = name, email = email }
+end
+
 ---@param list bridge.git.Setting[]
 ---@return string text of a file
 function settings.format(list)

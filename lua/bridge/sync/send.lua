@@ -46,19 +46,15 @@ end
 ---@param tree bridge.git.Tree
 ---@return string
 local function carried_settings(tree)
-  local list, last = {}, {}
-  for _, setting in ipairs(settings.list(trees.users_git(tree):with { as_user = true })) do
-    last[setting.key] = setting.value
+  local list, all = {}, settings.list(trees.users_git(tree):with { as_user = true })
+  for _, setting in ipairs(all) do
     for key, values in pairs(CARRIED) do
       for _, value in ipairs(setting.key:find(key) and values or {}) do
         list[#list + 1] = setting.value:find(value) and setting or nil
       end
     end
   end
-  local name = os.getenv "GIT_AUTHOR_NAME" or last["user.name"]
-  local email = os.getenv "GIT_AUTHOR_EMAIL" or last["user.email"] or os.getenv "EMAIL"
-  list[#list + 1] = name and { key = "user.name", value = name }
-  list[#list + 1] = email and { key = "user.email", value = email }
+  settings.add_identity(list, all)
   return settings.format(list)
 end
 
