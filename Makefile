@@ -8,7 +8,8 @@
 # spec/checks.mk has the rest: lint, format, sanitize, interop, soak and fuzz.
 
 BUILD ?= build
-CFLAGS ?= -O2 -g
+# Link-time optimisation saves a twentieth of a request's CPU. CFLAGS=-O1 builds much sooner.
+CFLAGS ?= -O2 -g -flto=auto -fno-plt
 PKG_CONFIG ?= pkg-config
 
 # Libraries are looked for when a recipe runs, so that "make deps test" works on a fresh machine.

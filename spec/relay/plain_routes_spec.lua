@@ -8,7 +8,7 @@ local process = require "spec.support.process"
 describe("a route with no hook #unsanitized", function()
   lazy_setup(function()
     local argv = { "make", "-s", "counting-bridge", "BUILD=" .. bridge.BUILD }
-    local made = process.run(argv, { env = { MAKEFLAGS = false } })
+    local made = process.run(argv, { env = { MAKEFLAGS = false }, seconds = 300 })
     assert(made.code == 0, made.stderr)
   end)
 
