@@ -70,7 +70,9 @@ end
 
 function gibibyte.up_and_down(relay)
   local dir <close> = files.scratch()
-  assert(process.run({ "truncate", "--size=" .. BYTES, dir / "empty" }).code == 0)
+  -- Read once beforehand, or whoever goes first would be timed on filling the page cache.
+  local prepare = 'truncate --size="$0" "$1" && cat "$1" >/dev/null'
+  assert(process.run({ "sh", "-c", prepare, tostring(BYTES), dir / "empty" }).code == 0)
   local up = transfer(
     relay,
     BYTES .. " 2",

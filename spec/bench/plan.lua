@@ -148,7 +148,7 @@ local GROUPS = {
     { key = "fresh-mitmproxy", start = interception.mitmproxy, batch = interception.fresh(24) },
   },
   {
-    batches = 1,
+    batches = 3,
     { key = "gib", start = gibibyte.bridge, batch = gibibyte.up_and_down },
     { key = "gib-pipe", start = gibibyte.pipe, batch = gibibyte.up_and_down },
   },
