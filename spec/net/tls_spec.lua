@@ -4,6 +4,7 @@ local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local process = require "spec.support.process"
 local tls = require "spec.support.tls"
+local usage = require "spec.support.usage"
 
 local COMMENTS = "/api/issues/1/comments"
 
@@ -42,6 +43,32 @@ describe("an https upstream", function()
       assert.equal("localhost:" .. server.port, api.requests[1].headers.host)
     end)
   end
+
+  it("leaves little with the connections that have brought large replies #memory", function()
+    local reply, waiting, CALLERS = ("x"):rep(1 << 20), {}, 60
+    local api <close> = fake_api(function(_, response)
+      waiting[#waiting + 1] = response
+    end)
+    local server <close> = tls.front(api, dir / "name")
+    local relay <close> = serve("localhost", server.port)
+    local callers = {}
+    for index = 1, CALLERS do
+      callers[index] = relay:send("GET", COMMENTS)
+    end
+    loop.await(function()
+      return #waiting == CALLERS
+    end, "a connection for each caller")
+    local before = usage.memory(relay.pid, "VmRSS")
+    for _, response in ipairs(waiting) do
+      response:send(200, reply)
+    end
+    for _, caller in ipairs(callers) do
+      assert.equal(#reply, #caller:response().body)
+    end
+    assert.equal(403, relay:get("/nowhere").status)
+    local each_kib = (usage.memory(relay.pid, "VmRSS") - before) * 1024 / CALLERS
+    assert(each_kib < 200, ("each keeps %.0f KiB"):format(each_kib))
+  end)
 
   it("is verified by its IPv4 or IPv6 address", function()
     for _, host in ipairs { "127.0.0.1", "[::1]" } do

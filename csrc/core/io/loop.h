@@ -13,7 +13,7 @@
 
 /* What a stream reads at once, and the most that its owner may raise that to. */
 #define LOOP_READ_BYTES 65536
-#define LOOP_WIDE_READ_BYTES (4 * LOOP_READ_BYTES)
+#define LOOP_WIDE_READ_BYTES 262144
 
 typedef struct task {
   list_t link;

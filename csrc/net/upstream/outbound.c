@@ -161,6 +161,8 @@ outbound_t *outbound_open(loop_t *loop, const endpoint_t *server, const outbound
 }
 
 void outbound_set_read_size(outbound_t *outbound, size_t size) {
+  /* OpenSSL keeps room for the largest input that it has had, for as long as the connection. */
+  if (outbound->tls) size = size_min(size, LOOP_READ_BYTES);
   if (size) outbound->stream->read_size = size;
   stream_set_reading(outbound->stream, size > 0);
 }

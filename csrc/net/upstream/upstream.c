@@ -109,8 +109,9 @@ static void apply_flow(client_t *client, const exchange_t *exchange, flow_t flow
     return;
   }
   const reply_t *reply = &exchange->reply;
-  size_t room = reply->streamed ? stream_read_size(exchange->relay) : body_room(reply->body);
-  room = size_min(size_max(room, SMALL_READ_BYTES), LOOP_WIDE_READ_BYTES);
+  size_t room = reply->streamed
+                    ? stream_read_size(exchange->relay)
+                    : size_min(size_max(body_room(reply->body), SMALL_READ_BYTES), LOOP_READ_BYTES);
   client_set_read_size(client, flow == FLOW_PAUSE ? 0 : room);
 }
 

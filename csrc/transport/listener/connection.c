@@ -82,18 +82,12 @@ static bool wants_input(const connection_t *connection) {
   return connection->state <= CONNECTION_BODY;
 }
 
-static size_t room_to_read(const connection_t *connection) {
-  if (connection->is_upgraded) return STREAM_BUFFER_BYTES;
-  if (connection->state == CONNECTION_LINGERING) return LOOP_READ_BYTES;
-  if (connection->state != CONNECTION_BODY) return 0;
-  const exchange_t *exchange = connection->exchange;
-  size_t room = body_room(exchange->request.body);
-  return exchange->rule && exchange->rule->upload_limit ? size_min(room, LOOP_READ_BYTES) : room;
-}
-
 static void update_reading(connection_t *connection) {
-  connection->stream->read_size =
-      size_min(size_max(room_to_read(connection), SMALL_READ_BYTES), LOOP_WIDE_READ_BYTES);
+  const body_t *body =
+      connection->state == CONNECTION_BODY ? connection->exchange->request.body : NULL;
+  size_t room = connection->state == CONNECTION_LINGERING ? LOOP_READ_BYTES : body_room(body);
+  if (connection->is_upgraded) room = STREAM_BUFFER_BYTES;
+  connection->stream->read_size = size_min(size_max(room, SMALL_READ_BYTES), LOOP_READ_BYTES);
   /* Reading goes on while a request is answered, so that a client that leaves is noticed. */
   stream_set_reading(connection->stream,
                      !connection->paused && connection->backlog.size < SMALL_READ_BYTES);
