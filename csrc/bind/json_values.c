@@ -257,6 +257,18 @@ static int call_when_filled(lua_State *L) {
   return script_call_wrapped(L);
 }
 
+/* Lua's own would give out the `next` that fills nothing. */
+static int pairs_when_filled(lua_State *L) {
+  fill_if_unread(L, 1);
+  bool has_own = luaL_getmetafield(L, 1, "__pairs") != LUA_TNIL;
+  lua_pop(L, has_own);
+  int count = script_call_wrapped(L);
+  if (has_own) return count;
+  lua_getglobal(L, "next");
+  lua_replace(L, -count - 1);
+  return count;
+}
+
 /* (text, whether it is the API's, whether this is its first reading) gives the value, or nil and
  * the reason. A later reading must follow a sound first.
  *
@@ -314,7 +326,7 @@ static void add_unread_metatable(lua_State *L) {
   static const char *const raw[] = {"next",   "rawget",       "rawlen",
                                     "rawset", "getmetatable", "setmetatable"};
   static const char *const events[][2] = {
-      {"__index", "rawget"}, {"__newindex", "rawset"}, {"__len", "rawlen"}, {"__pairs", "pairs"}};
+      {"__index", "rawget"}, {"__newindex", "rawset"}, {"__len", "rawlen"}};
   lua_newtable(L);
   for (size_t i = 0; i < COUNT_OF(events); i++) {
     lua_getglobal(L, events[i][1]);
@@ -324,6 +336,7 @@ static void add_unread_metatable(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &unread_key);
   lua_pushglobaltable(L);
   for (size_t i = 0; i < COUNT_OF(raw); i++) script_wrap(L, raw[i], call_when_filled);
+  script_wrap(L, "pairs", pairs_when_filled);
   lua_pop(L, 1);
 }
 

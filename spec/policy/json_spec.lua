@@ -193,6 +193,7 @@ describe("json()", function()
       "#v.list",
       "rawlen(v.list)",
       "next(v.object)",
+      "pairs({})(v.object)",
       'rawget(v.object, "a")',
       'table.concat(v.list, "+")',
       "table.remove(v.list, 1) .. to_json(v.list)",
