@@ -25,7 +25,7 @@ local reserved = 0
 
 ---How to read one API's calls. `usage` gets the same `notes` with each message of a call.
 ---@class budget.Api
----@field members? string[] of the body, that the next two read
+---@field members? string[] that the next two read, at any depth
 ---@field models? fun(request: table, body: table): any[] by default, the body's `model`
 ---@field most_output? fun(body: table): any, any the limit of each answer, and how many are asked for
 ---@field usage? fun(message: table, notes: table): any, boolean? the tokens so far, and whether that is all
@@ -46,17 +46,21 @@ local function charge(request, tokens, is_open)
 end
 
 ---Servers that are written in Go take "Model" for "model", and know a third way to write k and s.
----@param body table
+---@param body any
 ---@param members string[]
 ---@return boolean
 local function has_ambiguous_name(body, members)
+  if type(body) ~= "table" then
+    return false
+  end
   local spellings = {}
   for _, name in ipairs(members) do
     spellings[name:lower()] = name
   end
-  for name in pairs(body) do
+  for name, value in pairs(body) do
     local folded = tostring(name):lower():gsub("\u{212A}", "k"):gsub("\u{17F}", "s")
-    if (spellings[folded] or name) ~= name then
+    local is_read = spellings[folded] or math.type(name)
+    if (spellings[folded] or name) ~= name or is_read and has_ambiguous_name(value, members) then
       return true
     end
     spellings[folded] = name

@@ -95,7 +95,7 @@ apis.openai = {
 }
 
 apis.gemini = {
-  members = { "generationConfig", "generation_config" },
+  members = { "generationConfig", "generation_config", "candidateCount", "candidate_count" },
   models = model_in_path,
   -- Thinking is not within maxOutputTokens on every model, so the default stands.
   most_output = function(body)

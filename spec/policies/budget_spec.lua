@@ -125,10 +125,9 @@ describe("--var tokens", function()
     } do
       assert.refused(400, (abandon("openai.lua", "POST /chat/completions", body)))
     end
-    assert.refused(
-      400,
-      (abandon("gemini.lua", GEMINI, '{"generationConfig":{"candidateCount":"8"}}'))
-    )
+    for _, config in ipairs { '{"candidateCount":"8"}', '{"CandidateCount":8}' } do
+      assert.refused(400, (abandon("gemini.lua", GEMINI, '{"generationConfig":' .. config .. "}")))
+    end
   end)
 end)
 
@@ -145,6 +144,7 @@ describe("--var models", function()
       assert.allowed(call '"tools":[{"name":"a"},{"model":"small"}]')
       assert.refused(403, call '"tools":[{"name":"a"},{"model":"large"}]')
       assert.refused(400, call '"Model":"large"')
+      assert.refused(400, call '"tools":[{"name":"a"},{"Model":"large"}]')
       assert.refused(400, call '"Tools":[{"model":"large"}]')
     end)
   end
