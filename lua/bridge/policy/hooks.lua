@@ -101,7 +101,7 @@ local function judge(context, ...)
   if select("#", ...) == 0 or result == true then
     return pass(context)
   elseif questions[result] then
-    pass { has_refused = context.has_refused }
+    pass { has_refused = context.has_refused, parts = context.parts }
     return "passed", questions[result]
   elseif result == nil and second ~= nil then
     error("a check refuses with refuse(...) or false, not with nil and a message", 0)
