@@ -312,6 +312,31 @@ static int read_json(lua_State *L) {
   return 2;
 }
 
+/* The upvalues are the text, and what its check has found: nothing yet, true, or a flaw. */
+static int read_reply(lua_State *L) {
+  const int text = lua_upvalueindex(1), verdict = lua_upvalueindex(2);
+  lua_settop(L, 0);
+  if (lua_isstring(L, verdict)) {
+    lua_pushnil(L);
+    lua_pushvalue(L, verdict);
+    return 2;
+  }
+  lua_pushvalue(L, text);
+  lua_pushboolean(L, true);
+  lua_pushboolean(L, lua_isnil(L, verdict));
+  int count = read_json(L);
+  lua_copy(L, count == 2 ? -1 : 2, verdict);
+  return count;
+}
+
+/* (text) gives the `json` of a response or an event. Each call of that gives a new value. */
+static int new_reply_reader(lua_State *L) {
+  lua_settop(L, 1);
+  lua_pushnil(L);
+  lua_pushcclosure(L, read_reply, 2);
+  return 1;
+}
+
 static void add_weak_table(lua_State *L, const char *key) {
   lua_newtable(L);
   lua_newtable(L);
@@ -341,8 +366,10 @@ static void add_unread_metatable(lua_State *L) {
 }
 
 void json_values_add_functions(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"read_json", read_json}, {"to_json", json_write_value}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"read_json", read_json},
+                                       {"reply_reader", new_reply_reader},
+                                       {"to_json", json_write_value},
+                                       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
   add_weak_table(L, &origins_key);
   add_weak_table(L, &oversized_key);

@@ -162,7 +162,7 @@ end
 local event_fields = values.fields { data = values.text, name = values.text, json = values.hook }
 
 function kinds.event(context, hook, request, name, data)
-  local result = hook(request, { name = name, data = data, json = messages.json(data, true) })
+  local result = hook(request, { name = name, data = data, json = native.reply_reader(data) })
   if result == nil or result == true then
     return pass(context)
   elseif result == false then

@@ -14,31 +14,12 @@ local messages = {}
 ---@type table<table, bridge.HookContext>
 local contexts = setmetatable({}, { __mode = "k" })
 
----A `json` function. Each call gives a new value, and only the first checks the text.
----@param text string
----@param is_reply boolean
----@return fun(): any, string?
-function messages.json(text, is_reply)
-  local is_first, problem = true, nil
-  return function()
-    local value
-    if not problem then
-      value, problem = native.read_json(text, is_reply, is_first)
-      is_first = false
-    end
-    if problem then
-      return nil, problem
-    end
-    return value
-  end
-end
-
 ---@param status integer
 ---@param headers table<string, string>
 ---@param body string
 ---@return table
 function messages.response(status, headers, body)
-  return { status = status, headers = headers, body = body, json = messages.json(body, true) }
+  return { status = status, headers = headers, body = body, json = native.reply_reader(body) }
 end
 
 ---@param text string

@@ -14,6 +14,7 @@
 ---@field state table<string, string|number|boolean>
 ---@field to_json fun(value: any): string
 ---@field read_json fun(text: string, is_reply: boolean, is_first: boolean): any, string?
+---@field reply_reader fun(text: string): fun(): any, string?
 ---@field running_request fun(): table? that of the hook that is running
 ---@field request_part fun(name: "headers"|"body"|"query"|"type"|"partial"): any of that request
 ---@field read_api fun(method: string, target: string): integer?, any, string, number waits for a reply
