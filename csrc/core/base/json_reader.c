@@ -200,21 +200,16 @@ bool json_read_string(json_reader_t *reader, buffer_t *text, size_t limit) {
          (utf8_is_valid(buffer_slice(text)) || fail_with(reader, JSON_NOT_UTF8));
 }
 
-/* Takes the string that comes next if all its bytes are of the class. */
-__attribute__((always_inline)) static inline bool take_whole(json_reader_t *reader,
-                                                             byte_class_t class, slice_t *text) {
-  slice_t inside = {reader->rest.data + 1, reader->rest.size - 1};
-  *text = slice_take(inside, scan_while(inside, class));
-  if (text->size == inside.size || inside.data[text->size] != '"') return false;
-  advance(reader, text->size + 2);
-  return reader->after_value = true;
-}
-
 slice_t json_view_string(json_reader_t *reader, buffer_t *scratch) {
-  slice_t text;
-  if (peek_token(reader) == '"' && (reader->check ? take_whole(reader, JSON_PLAIN_ASCII, &text)
-                                                  : take_whole(reader, JSON_PLAIN, &text)))
-    return text;
+  if (peek_token(reader) == '"') {
+    slice_t inside = {reader->rest.data + 1, reader->rest.size - 1};
+    size_t size = reader->check ? scan_while(inside, JSON_PLAIN_ASCII) : json_plain_size(inside);
+    if (size < inside.size && inside.data[size] == '"') {
+      advance(reader, size + 2);
+      reader->after_value = true;
+      return slice_take(inside, size);
+    }
+  }
   scratch->size = 0;
   scan_string(reader, scratch, SIZE_MAX);
   return buffer_slice(scratch);
@@ -314,12 +309,6 @@ static bool has_repeat(const uint64_t *digests, size_t count, buffer_t *scratch)
 
 static bool skip_value(json_reader_t *reader, int depth);
 
-static bool is_among(const slice_t *keys, size_t count, slice_t key) {
-  for (size_t i = 0; i < count; i++)
-    if (slice_equal(keys[i], key)) return true;
-  return false;
-}
-
 /* The first few keys, which are all that most objects have, are compared where they stand. */
 static void check_members(json_reader_t *reader, int depth) {
   struct json_check *check = reader->check;
@@ -328,7 +317,7 @@ static void check_members(json_reader_t *reader, int depth) {
   bool repeats = false;
   while (json_view_key(reader, &check->key, &key)) {
     if (check->open_keys++ == MAX_JSON_VALUES) fail_with(reader, JSON_TOO_MANY);
-    repeats |= is_among(few, count, key);
+    repeats |= slice_is_among(key, few, count);
     bool is_in_text = key.data != check->key.data;
     if (is_in_text && count < FEW_KEYS && check->digests.size == start)
       few[count++] = key;
@@ -336,10 +325,10 @@ static void check_members(json_reader_t *reader, int depth) {
       add_digest(&check->digests, key);
     skip_value(reader, depth + 1);
   }
-  count = (check->digests.size - start) / sizeof(uint64_t);
-  if (!reader->flaw && (repeats || (count && has_repeat((void *)(check->digests.data + start),
-                                                        count, &check->slots))))
-    fail_with(reader, JSON_REPEATED_KEY);
+  size_t digested = (check->digests.size - start) / sizeof(uint64_t);
+  if (digested && !reader->flaw)
+    repeats |= has_repeat((void *)(check->digests.data + start), digested, &check->slots);
+  if (repeats) fail_with(reader, JSON_REPEATED_KEY);
   check->digests.size = start;
   check->open_keys = outer_keys;
 }

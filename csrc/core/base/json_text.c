@@ -12,7 +12,9 @@ static void escape_ascii(buffer_t *out, unsigned char byte) {
     buffer_append(out, (slice_t){(char[]){'\\', 'u', '0', '0', hex[byte >> 4], hex[byte & 15]}, 6});
 }
 
-size_t json_plain_size(slice_t text) { return scan_while(text, JSON_PLAIN); }
+size_t json_plain_size(slice_t text) {
+  return scan_while(text, (byte_class_t){' ', 0xff, {'"', '\\'}});
+}
 
 static size_t unescaped_size(slice_t text, json_charset_t charset) {
   if (charset == JSON_VALID_UTF8) return json_plain_size(text);

@@ -4,8 +4,7 @@
 #include "core/base/buffer.h"
 #include "core/base/scan.h"
 
-/* The bytes that stand for themselves in a string. */
-#define JSON_PLAIN ((byte_class_t){' ', 0xff, {'"', '\\'}})
+/* The ASCII that stands for itself in a string. */
 #define JSON_PLAIN_ASCII ((byte_class_t){' ', 0x7f, {'"', '\\'}})
 
 typedef enum {

@@ -42,6 +42,12 @@ static inline bool slice_equal(slice_t a, slice_t b) {
   return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline bool slice_is_among(slice_t slice, const slice_t *list, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (slice_equal(slice, list[i])) return true;
+  return false;
+}
+
 static inline bool slice_starts_with(slice_t slice, slice_t prefix) {
   return slice_equal(slice_take(slice, prefix.size), prefix);
 }

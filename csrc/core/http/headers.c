@@ -42,9 +42,7 @@ bool header_is_hop_by_hop(slice_t name) {
       SLICE_INIT("proxy-authenticate"),
       SLICE_INIT("proxy-authorization"),
   };
-  for (size_t i = 0; i < COUNT_OF(names); i++)
-    if (slice_equal(name, names[i])) return true;
-  return false;
+  return slice_is_among(name, names, COUNT_OF(names));
 }
 
 bool header_carries_token(slice_t name) {

@@ -8,9 +8,7 @@ typedef struct {
 } list_filter_t;
 
 static bool is_among(const names_t *names, slice_t name) {
-  for (size_t i = 0; i < names->count; i++)
-    if (slice_equal(names->items[i], name)) return true;
-  return false;
+  return slice_is_among(name, names->items, names->count);
 }
 
 /* Servers take these for the request's own method, path or sender. */

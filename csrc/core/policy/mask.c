@@ -20,8 +20,7 @@ static bool may_be_in_secret(const mask_t *mask, char byte) {
 /* Longest first, or a secret that contains another would be masked only in part. */
 static void add_text(mask_t *mask, arena_t *arena, slice_t text) {
   size_t at = mask->count;
-  for (size_t i = 0; i < mask->count; i++)
-    if (slice_equal(mask->texts[i], text)) return;
+  if (slice_is_among(text, mask->texts, mask->count)) return;
   for (size_t i = 0; i < text.size; i++) mask->spans_words |= !is_word_byte(text.data[i]);
   mask->texts = arena_grow(arena, mask->texts, mask->count++, sizeof(slice_t));
   for (; at > 0 && mask->texts[at - 1].size < text.size; at--)

@@ -217,10 +217,9 @@ static void on_answer(exchange_t *exchange) {
     status = 200;
     headers_set(&exchange->reply.headers, &exchange->arena, WEBSOCKET_HEADER, SLICE("1"));
   }
-  char digits[] = {(char)('0' + status / 100), (char)('0' + status / 10 % 10),
-                   (char)('0' + status % 10)};
+  char digits[COUNT_DIGITS];
   nghttp2_nv headers[MAX_REPLY_HEADERS];
-  headers[0] = h2_header(SLICE(":status"), (slice_t){digits, sizeof digits});
+  headers[0] = h2_header(SLICE(":status"), count_write(digits, (uint64_t)status));
   size_t count = h2_add_headers(headers, 1, &exchange->arena, &answer->headers,
                                 reply_content_length(answer, to_head));
   bool has_body = answer->streamed || reply_body(answer, to_head);

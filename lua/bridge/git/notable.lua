@@ -30,7 +30,7 @@ local function parse(text)
   local notable, unpack, byte =
     { submodules = {}, unwatched = {}, ignore_files = {} }, string.unpack, string.byte
   for _ = 1, count do
-    -- byte costs a third of what unpack does.
+    -- This runs for every file, and byte has no format to read as unpack has.
     local high, low = byte(text, at + FIXED_BYTES - 2, at + FIXED_BYTES - 1)
     local is_submodule, flags = byte(text, at + 26) == SUBMODULE_TYPE, high << 8 | low
     local name_at, length = at + FIXED_BYTES + (flags & EXTENDED ~= 0 and 2 or 0), flags & LENGTH

@@ -146,6 +146,7 @@ function messages.begin(request)
   elseif getmetatable(request) == nil then
     setmetatable(request, request_metatable)
   end
+  -- Naming the usual parts gives the table room for them at once.
   context = { parts = { body = nil, json = nil, json_flaw = nil } }
   contexts[request] = context
   return context
